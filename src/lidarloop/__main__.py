@@ -1,0 +1,5 @@
+"""`python -m lidarloop`."""
+
+from lidarloop.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""The command line. Each command imports its workflow when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from lidarloop.cli import lift, score, simulate
+from lidarloop.cli.terminal import complain
+from lidarloop.errors import InputError
+
+app = typer.Typer(
+    help="Cut the cost of labelling LiDAR logs.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for commands in (lift, score, simulate):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    """Exit with 0 for success, 1 for errors found in the data, and 2 for unusable input."""
+    try:
+        app(prog_name="lidarloop")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(2)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        sys.exit(2)

@@ -1,0 +1,5 @@
+"""`lift`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`score`."""
+
+import typer
+
+app = typer.Typer()

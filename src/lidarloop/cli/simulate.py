@@ -1,0 +1,5 @@
+"""`simulate`."""
+
+import typer
+
+app = typer.Typer()

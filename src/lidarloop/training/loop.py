@@ -1,0 +1,50 @@
+"""The training loop."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from lidarloop.progress import Progress, silent, tracked
+
+_WARM_UP_SHARE = 0.05
+_LARGEST_GRADIENT = 5.0
+
+
+def fit(
+    network: nn.Module,
+    next_loss: Callable[[], torch.Tensor],
+    *,
+    steps: int,
+    learning_rate: float,
+    weight_decay: float = 0.01,
+    task: str = "Training",
+    progress: Progress = silent,
+) -> list[float]:
+    """Minimise `next_loss`, which draws a batch and scores it, with AdamW on a cosine schedule.
+
+    Returns each step's loss, and leaves the network in evaluation mode.
+    """
+    parameters = list(network.parameters())
+    groups = [
+        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": weight_decay},
+        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.98), fused=True)
+    losses = []
+    network.train()
+    for step in tracked(range(steps), steps, task, progress):
+        warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * steps))
+        for group in optimiser.param_groups:
+            group["lr"] = learning_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+        loss = next_loss()
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(
+            parameters, _LARGEST_GRADIENT, error_if_nonfinite=True, foreach=True
+        )
+        optimiser.step()
+        losses.append(loss.item())
+    network.eval()
+    return losses

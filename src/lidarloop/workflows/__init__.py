@@ -1,0 +1,1 @@
+"""The only place where the parts are joined: one public function for each command."""
