@@ -1,0 +1,29 @@
+"""Numbers as people read them. An undefined figure is a dash, never a zero."""
+
+from collections.abc import Sequence
+
+UNDEFINED = "\N{EN DASH}"
+
+
+def number(value: float | None, decimals: int = 2) -> str:
+    return UNDEFINED if value is None else f"{value:,.{decimals}f}"
+
+
+def percent(share: float | None) -> str:
+    return UNDEFINED if share is None else f"{share:.0%}"
+
+
+def counted(count: float, noun: str, plural: str = "") -> str:
+    """`1 label`, `1,200 labels`. A mean over seeds is rounded."""
+    return f"{round(count):,} {noun if round(count) == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float) -> str:
+    """Labeller time: `25 minutes`, `3.4 hours`."""
+    minutes = seconds / 60
+    return counted(minutes, "minute") if minutes < 90 else f"{minutes / 60:,.1f} hours"
+
+
+def listed(names: Sequence[str]) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
