@@ -1,0 +1,97 @@
+"""Runs that differ only in their seed, taken together."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple, TypeAlias
+
+from lidarloop.metrics import Interval, Scores
+from lidarloop.report.results import Results, Round, Run
+
+Figure: TypeAlias = Callable[[Round], float | None]
+
+
+class Measure(NamedTuple):
+    """A figure by which models are compared."""
+
+    name: str
+    unit: str
+    """With its leading space."""
+    higher_is_better: bool
+    figure: Figure
+    interval: Callable[[Scores], Interval | None]
+
+
+DETECTION = Measure("mAP", "", True, lambda r: r.map, lambda s: s.map_interval)
+FORECASTING = Measure(
+    "the forecast error on moving actors",
+    " m",
+    False,
+    lambda r: r.moving_ade_m,
+    lambda s: s.moving_ade_interval_m,
+)
+MEASURES = (DETECTION, FORECASTING)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The seeds of one strategy and route, over the rounds that all of them have."""
+
+    name: str
+    runs: tuple[Run, ...]
+
+    @property
+    def strategy(self) -> str:
+        return self.runs[0].strategy
+
+    @property
+    def route(self) -> str:
+        return self.runs[0].route
+
+    @property
+    def rounds(self) -> int:
+        return min(len(run.rounds) for run in self.runs)
+
+    def at(self, index: int) -> list[Round]:
+        """One round of each seed. A negative index counts back from the last shared round."""
+        return [run.rounds[: self.rounds][index] for run in self.runs]
+
+    def values(self, figure: Figure, index: int = -1) -> list[float]:
+        """One for each seed, or none unless all have one: leaving out failures would flatter."""
+        defined = [value for value in map(figure, self.at(index)) if value is not None]
+        return defined if len(defined) == len(self.runs) else []
+
+    def mean(self, figure: Figure, index: int = -1) -> float | None:
+        values = self.values(figure, index)
+        return fmean(values) if values else None
+
+    def total(self, figure: Callable[[Round], float], index: int = -1) -> float:
+        """The mean of a count or a time, which every round has."""
+        return fmean(map(figure, self.at(index)))
+
+    def band(self, measure: Measure, index: int) -> Interval | None:
+        """From the lowest seed to the highest; for one seed, its interval over test logs."""
+        values, scores = self.values(measure.figure, index), self.at(index)[0].scores
+        if not values or scores is None:
+            return None
+        return (min(values), max(values)) if len(values) > 1 else measure.interval(scores)
+
+    @property
+    def last_scored(self) -> int | None:
+        """The last round in which every seed was scored. A project may have bought more since."""
+        scored = (i for i in range(self.rounds) if all(own.scores for own in self.at(i)))
+        return max(scored, default=None)
+
+
+def series_of(results: Results) -> list[Series]:
+    """The runs that have a round, in order. A name includes the route where routes differ."""
+    seeds: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    for run in results.runs:
+        if run.rounds:
+            seeds[run.strategy, run.route].append(run)
+    one_route = len({route for _, route in seeds}) == 1
+    return [
+        Series(strategy if one_route else f"{strategy} + {route}", tuple(runs))
+        for (strategy, route), runs in seeds.items()
+    ]

@@ -1,0 +1,149 @@
+"""The results in plain words, claiming only what the figures support."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean, stdev
+
+from lidarloop.report.results import Results, Round
+from lidarloop.report.series import DETECTION, FORECASTING, MEASURES, Measure, Series, series_of
+from lidarloop.report.words import counted, duration, listed, number
+
+_ALIKE = 0.1
+"""Budgets that differ by a greater share than this are not compared."""
+_FALSE_ALARMS = 0.05
+"""The chance, for each measure, of ranking any strategy that is no different from the baseline."""
+_BASELINES = ("random-regions", "random-scenes")
+_BUDGETS: dict[str, Callable[[Round], float]] = {
+    "labeller time": lambda r: r.spent_s,
+    "number of labels": lambda r: r.labels,
+}
+_OPENINGS = {"simulated": "On simulated data, ", "real": "On real data, ", "unknown": ""}
+
+
+def headline(results: Results) -> list[str]:
+    """A few short paragraphs, the most important first."""
+    series = series_of(results)
+    waiting = sum(run.open_regions for run in results.runs)
+    return [
+        *(_outcome(series[0], results) if series else ["No labels have been bought yet."]),
+        *_saving(series),
+        *(_comparison(series) if len(series) > 1 else []),
+        *([f"The open round is waiting for {counted(waiting, 'region')}."] if waiting else []),
+    ]
+
+
+def _outcome(series: Series, results: Results) -> Iterator[str]:
+    """What the leading series bought, and the model that came of it."""
+    labels = counted(series.total(lambda r: r.labels), "label")
+    time = duration(series.total(lambda r: r.spent_s))
+    seeds = f" (the mean of {len(series.runs)} seeds)" if len(series.runs) > 1 else ""
+    opening = _OPENINGS[results.data.origin]
+    yield (
+        f"{opening}{'the' if opening else 'The'} {series.strategy} strategy bought {labels} "
+        f"for {time} of labeller time{seeds}."
+    )
+    index = series.last_scored
+    if index is None:
+        yield "No model has been scored yet, so what the labels are worth is not known."
+        return
+    model = "The model trained on them"
+    if index < series.rounds - 1:
+        model = f"The last model to be scored, after round {index + 1} of {series.rounds},"
+    yield f"{model} {_detection(series, index)}. {_forecasting(series, index)}."
+
+
+def _detection(series: Series, index: int) -> str:
+    last, first = series.mean(DETECTION.figure, index), series.mean(DETECTION.figure, 0)
+    if last is None:
+        return "has no detection score, as the test scenes hold no actor of its classes"
+    before = f", from {number(first)} after round 1" if index and first is not None else ""
+    return f"scores {number(last)} out of 1 for detection (mAP){before}"
+
+
+def _forecasting(series: Series, index: int) -> str:
+    error_m = series.mean(FORECASTING.figure, index)
+    if error_m is None:
+        return "Too few moving actors were found and followed to score its forecasts"
+    return f"Its forecasts of moving actors are off by {number(error_m, 1)} m on average"
+
+
+def _saving(series: Sequence[Series]) -> Iterator[str]:
+    """What the first series that does not draw its labels gained or lost by that."""
+    own = next((own for own in series if own.route != "draw"), None)
+    if own is None or not (spent_s := own.total(lambda r: r.spent_s)):
+        return
+    drawn_s, iou = own.total(lambda r: r.drawn_s), own.mean(lambda r: r.label_iou)
+    way = "Lifting 2D boxes" if own.route == "lift" else "Correcting pre-labels"
+    yield (
+        f"{way} took {duration(spent_s)}; drawing the same labels in 3D would have taken "
+        f"{duration(drawn_s)}, {number(drawn_s / spent_s, 1)} times as long."
+        + ("" if iou is None else f" The lifted boxes match the truth at IoU {number(iou)}.")
+    )
+
+
+def _comparison(series: Sequence[Series]) -> Iterator[str]:
+    """Each series against the baseline, after the last round."""
+    baseline = _baseline(series)
+    others = [own for own in series if own is not baseline]
+    alike = {
+        budget: [own for own in others if _alike(own.total(amount), baseline.total(amount))]
+        for budget, amount in _BUDGETS.items()
+    }
+    budget = max(alike, key=lambda budget: len(alike[budget]))
+    rivals = alike[budget]
+    rankings = [text for measure in MEASURES if (text := _ranking(measure, baseline, rivals))]
+    if rankings:
+        yield f"Compared at about the same {budget}: {'; '.join(rankings)}."
+        if min(len(own.runs) for own in (baseline, *rivals)) == 1:
+            yield "One seed cannot tell a real gap from luck, so that names no winner."
+    if any(own.route != baseline.route and own.strategy != baseline.strategy for own in others):
+        yield "The runs differ in route as well as in strategy, so a gap may come from either."
+    if apart := [own for own in others if own not in rivals]:
+        yield (
+            f"Not compared with {baseline.name}, as the {budget} differs "
+            f"by more than {_ALIKE:.0%}: {_names(apart)}."
+        )
+
+
+def _baseline(series: Sequence[Series]) -> Series:
+    """The usual way to work: chance, with drawn labels. Failing that, the last series."""
+    chance = [own for name in _BASELINES for own in series if own.strategy == name]
+    return min(chance or series[::-1], key=lambda own: own.route != "draw")
+
+
+def _alike(amount: float, baseline: float) -> bool:
+    return abs(amount - baseline) <= _ALIKE * max(amount, baseline)
+
+
+def _names(series: Sequence[Series]) -> str:
+    return listed([own.name for own in series])
+
+
+def _ranking(measure: Measure, baseline: Series, rivals: Sequence[Series]) -> str:
+    """One clause, or none where the measure is undefined."""
+    usual = baseline.values(measure.figure)
+    verdicts: dict[str, list[str]] = defaultdict(list)
+    for rival in rivals:
+        if usual and (values := rival.values(measure.figure)):
+            verdict = _verdict(values, usual, measure, _FALSE_ALARMS / len(rivals))
+            verdicts[verdict].append(f"{number(fmean(values))}{measure.unit} for {rival.name}")
+    if not verdicts:
+        return ""
+    clauses = [listed(figures) + verdict for verdict, figures in sorted(verdicts.items())]
+    return (
+        f"{measure.name} is {', '.join(clauses)}, "
+        f"against {number(fmean(usual))}{measure.unit} for {baseline.name}"
+    )
+
+
+def _verdict(values: list[float], usual: list[float], measure: Measure, level: float) -> str:
+    """By Welch's t-test over seeds. Seeds that do not vary at all say nothing of the noise."""
+    if min(len(values), len(usual)) < 2:
+        return ""
+    from scipy.stats import ttest_ind_from_stats  # Slow to import, and seldom needed.
+
+    ours, theirs = ((fmean(seeds), stdev(seeds), len(seeds)) for seeds in (values, usual))
+    varies = ours[1] or theirs[1]
+    if not (varies and ttest_ind_from_stats(*ours, *theirs, equal_var=False).pvalue < level):
+        return " (within the noise)"
+    return " (better)" if (ours[0] > theirs[0]) == measure.higher_is_better else " (worse)"
