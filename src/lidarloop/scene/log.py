@@ -72,6 +72,12 @@ class Log:
 
     It follows from the calibration alone, so selection may use it.
     """
+    image_names: Callable[[str], Mapping[str, int]] | None = None
+    """The times of a camera's frames by name, whether or not their pictures are at hand.
+
+    A name is `folders/stem`, with the folders that tell it from its namesakes. None where the
+    `images` are named by their timestamps.
+    """
 
     def scenes(self, rate_hz: float = 2.0) -> list["Scene"]:
         """The key frames, counted from the first sweep."""
