@@ -1,0 +1,126 @@
+"""Writing a log as Argoverse 2's own tools read it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from lidarloop.errors import InputError
+from lidarloop.formats.argoverse import layout
+from lidarloop.formats.argoverse.extent import Extent, write_extent
+from lidarloop.formats.argoverse.lane_map import write_lane_map
+from lidarloop.formats.pictures import write_jpeg
+from lidarloop.formats.tables import SIZE, Columns, spread, write_feather
+from lidarloop.geometry import Camera, Floats, Ints, Pinhole, Pose
+from lidarloop.scene import Log, Observations, Sweep
+from lidarloop.scene.truth import Recording
+from lidarloop.staging import staged_folder
+
+
+def write(recording: Recording, folder: Path) -> None:
+    """Write one log into `folder`, which must be new or empty. Its name becomes the log's id.
+
+    Each sweep and image is read once, and only one is held at a time.
+    """
+    log = recording.log
+    if log.trajectory is None and len(log.timestamps_ns) > 1:
+        raise InputError(f"{log.id} has no poses, which Argoverse 2 needs. Choose another format.")
+    if not all(isinstance(camera.lens, Pinhole) for camera in log.cameras.values()):
+        raise InputError(f"{log.id} has distorted images, unlike Argoverse 2. Undistort them.")
+    truth = recording.truth() if recording.truth else None
+    observations = truth.observations if truth else Observations.empty()
+    labelled_ns = truth.timestamps_ns if truth else observations.timestamp_ns
+    with staged_folder(folder) as staged:
+        origins, counts = _write_sweeps(log, observations, staged)
+        _write_calibration(log.cameras, origins, staged)
+        _write_poses(log, np.concatenate([_write_images(log, staged), labelled_ns]), staged)
+        if (lane_map := log.lane_map()) is not None:
+            name = f"{layout.MAP_PREFIX}{folder.name}.json"
+            write_lane_map(lane_map, _place(staged, layout.MAP, name))
+        if truth:
+            write_feather(_annotations(observations, counts), staged / layout.ANNOTATIONS)
+        write_extent(Extent(log.view, np.setdiff1d(labelled_ns, observations.timestamp_ns)), staged)
+
+
+def _write_sweeps(log: Log, observations: Observations, folder: Path) -> tuple[Floats, Ints]:
+    """Returns where the LiDARs are, and how many of the points as stored lie in each box."""
+    counts = np.zeros(len(observations), np.int64)
+    for time in log.timestamps_ns.tolist():
+        sweep = log.sweep(time)
+        points = sweep.points.astype(np.float16)
+        path = _place(folder, *layout.SWEEPS, f"{time}.feather")
+        write_feather({**spread(points, "xyz"), **_attributes(sweep)}, path)
+        now = observations.timestamp_ns == time
+        counts[now] = observations.boxes[now].count_points(points.astype(np.float32))
+    return sweep.origins, counts
+
+
+def _attributes(sweep: Sweep) -> Columns:
+    zeros = np.zeros(len(sweep.points), np.uint8)
+    levels = zeros if sweep.intensity is None else np.rint(sweep.intensity * 255).astype(np.uint8)
+    return {"intensity": levels, "laser_number": zeros, "offset_ns": zeros.astype(np.int32)}
+
+
+def _write_images(log: Log, folder: Path) -> Ints:
+    """Returns the images' times."""
+    times = []
+    for camera in log.cameras:
+        for time, image in log.images(camera).items():
+            write_jpeg(image.read(), _place(folder, *layout.CAMERAS, camera, f"{time}.jpg"))
+            times.append(time)
+    return np.array(times, np.int64)
+
+
+def _write_poses(log: Log, other_ns: Ints, folder: Path) -> None:
+    """av2 looks poses up by exact time, so every sweep, image and label gets one."""
+    times = np.union1d(log.timestamps_ns, other_ns)
+    if log.trajectory is None:
+        poses = Pose.from_angles(np.zeros((len(times), 3)), np.zeros((len(times), 3)))
+    else:
+        times = np.union1d(times, log.trajectory.timestamps_ns)
+        poses = log.trajectory.at(times)
+    write_feather({"timestamp_ns": times, **layout.pose_columns(poses)}, folder / layout.POSES)
+
+
+def _write_calibration(cameras: Mapping[str, Camera], origins: Floats, folder: Path) -> None:
+    # av2 wants both of its LiDARs, so a lone one is listed twice.
+    lidars = ["up_lidar", "down_lidar", *(f"lidar_{n}" for n in range(2, len(origins)))]
+    mounts = {name: camera.ego_from_camera for name, camera in cameras.items()}
+    mounts |= {name: Pose(np.eye(3), origins[n % len(origins)]) for n, name in enumerate(lidars)}
+    poses = Pose.from_matrix(
+        [np.column_stack([m.rotation, m.translation]) for m in mounts.values()]
+    )
+    names = np.array(list(mounts))
+    write_feather(
+        {"sensor_name": names, **layout.pose_columns(poses)}, _place(folder, *layout.MOUNTS)
+    )
+    pinholes = np.array([(*c.focal_px, *c.centre_px) for c in cameras.values()], np.float64)
+    sizes = np.array([camera.size_px for camera in cameras.values()], np.uint16).reshape(-1, 2)
+    intrinsics = {
+        "sensor_name": names[: len(cameras)],
+        **spread(pinholes.reshape(-1, 4), layout.PINHOLE),
+        **spread(np.zeros((len(cameras), 3)), ("k1", "k2", "k3")),
+        "height_px": sizes[:, 1],
+        "width_px": sizes[:, 0],
+    }
+    write_feather(intrinsics, _place(folder, *layout.INTRINSICS))
+
+
+def _annotations(observations: Observations, counts: Ints) -> Columns:
+    columns = {
+        "timestamp_ns": observations.timestamp_ns,
+        "track_uuid": observations.actor,
+        "category": observations.category,
+        **spread(observations.boxes.size, SIZE),
+        **layout.pose_columns(observations.boxes.frame_from_box),
+        "num_interior_pts": counts,
+    }
+    order = np.argsort(observations.timestamp_ns, kind="stable")
+    return {name: column[order] for name, column in columns.items()}
+
+
+def _place(folder: Path, *names: str) -> Path:
+    """The path of a file, with its folders made."""
+    path = folder.joinpath(*names)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

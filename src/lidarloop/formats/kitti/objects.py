@@ -1,0 +1,55 @@
+"""KITTI object: lone frames, each a log with the one timestamp 0."""
+
+from functools import partial
+from pathlib import Path
+
+from lidarloop.formats import pictures
+from lidarloop.formats.files import child, files_in, has_files, read_text
+from lidarloop.formats.kitti import scans
+from lidarloop.formats.kitti.calibration import KIND, Calibration, Entries, benchmark_calibration
+from lidarloop.formats.kitti.log import Naming, kitti_log, split_of
+from lidarloop.formats.kitti.truth import read_truth
+from lidarloop.scene.truth import Recording
+
+_CAMERA = "image_2"
+
+
+def holds(path: Path) -> bool:
+    return bool(_scan_folders(path))
+
+
+def read(path: Path) -> list[Recording]:
+    scan_files = files_in(_scan_folders(path)[0], (scans.SUFFIX,))
+    picture_files = files_in(child(path, _CAMERA), pictures.SUFFIXES)
+    label_files = files_in(child(path, "label_2"), (".txt",))
+    calibrations = _calibrations(child(path, "calib"), list(scan_files), picture_files)
+    split, recordings = split_of(path), []
+    for stem, scan in scan_files.items():
+        picture = {0: picture_files[stem]} if stem in picture_files else {}
+        naming = Naming(stem, split, _CAMERA, digits=0)
+        log = kitti_log(naming, calibrations[stem], {0: 0}, {0: scan}, picture)
+        truth = partial(read_truth, log, label_files[stem]) if stem in label_files else None
+        recordings.append(Recording(log, truth, partial(scans.verify_scans, [scan])))
+    return recordings
+
+
+def _scan_folders(path: Path) -> list[Path]:
+    folders = (child(path, name) for name in scans.FOLDERS)
+    return [folder for folder in folders if has_files(folder, scans.SUFFIX)]
+
+
+def _calibrations(
+    folder: Path, stems: list[str], picture_files: dict[str, Path]
+) -> dict[str, Calibration]:
+    """Thousands of frames share a few calibrations: each is parsed once, and opens one picture."""
+    listed = files_in(folder, (".txt",))
+    frames_by_text: dict[str, list[str]] = {}
+    for stem in stems:
+        text = read_text(listed.get(stem) or folder / f"{stem}.txt", KIND)
+        frames_by_text.setdefault(text, []).append(stem)
+    calibrations: dict[str, Calibration] = {}
+    for text, frames in frames_by_text.items():
+        picture = next((picture_files[stem] for stem in frames if stem in picture_files), None)
+        calibration = benchmark_calibration(Entries(listed[frames[0]], text), picture)
+        calibrations |= dict.fromkeys(frames, calibration)
+    return calibrations

@@ -1,0 +1,79 @@
+"""Feather and Parquet files, as checked NumPy columns."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lidarloop.errors import InputError
+from lidarloop.formats.files import reading
+from lidarloop.geometry import Floats, Ints, Texts
+
+Columns: TypeAlias = Mapping[str, NDArray[Any]]
+
+SIZE = ("length_m", "width_m", "height_m")
+CENTRE = ("x_m", "y_m", "z_m")
+_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
+
+
+def read_feather(path: Path, kind: str) -> pa.Table:
+    with reading(path, kind), path.open("rb") as file:
+        return pa.ipc.open_file(pa.py_buffer(file.read())).read_all()
+
+
+def write_feather(columns: Columns, path: Path) -> None:
+    table, options = pa.table(dict(columns)), pa.ipc.IpcWriteOptions(compression="zstd")
+    with path.open("wb") as file, pa.ipc.new_file(file, table.schema, options=options) as writer:
+        writer.write_table(table)
+
+
+def read_parquet(path: Path, kind: str) -> pa.Table:
+    import pyarrow.parquet  # Slow to import, and most commands never need it.
+
+    with reading(path, kind), path.open("rb") as file:
+        return pyarrow.parquet.ParquetFile(file).read()
+
+
+def columns_of(table: pa.Table, types: Mapping[str, type], path: Path) -> Columns:
+    """The named columns as `int`, `float` or `str`, with no gaps and all numbers finite."""
+    if missing := [name for name in types if name not in table.column_names]:
+        raise InputError(f"{path} lacks the column {', '.join(missing)}. Export it with them all.")
+    columns = {}
+    for name, kind in types.items():
+        with reading(path, f"table (column {name})"):
+            column = table[name].cast(_ARROW_TYPES[kind])
+        values = column.to_numpy()
+        if column.null_count or (kind is float and not np.isfinite(values).all()):
+            gaps = column.is_null().to_numpy() if column.null_count else ~np.isfinite(values)
+            raise InputError(
+                f"{path}, row {gaps.argmax() + 1}: {name} is empty or not finite. "
+                "Correct or remove the row."
+            )
+        columns[name] = values.astype(kind)
+    return columns
+
+
+def stacked(columns: Columns, names: Sequence[str]) -> Floats:
+    """(N, len(names))."""
+    return np.column_stack([columns[name] for name in names])
+
+
+def spread(values: Floats, names: Sequence[str]) -> Columns:
+    """The reverse of `stacked`."""
+    return dict(zip(names, np.ascontiguousarray(values.T), strict=True))
+
+
+def first_repeat(times: Ints, actors: Texts) -> int | None:
+    """The first row whose actor has an earlier row at the same time."""
+    order = np.lexsort((times, actors))
+    earlier, later = order[:-1], order[1:]
+    repeats = later[(times[earlier] == times[later]) & (actors[earlier] == actors[later])]
+    return int(repeats.min()) if len(repeats) else None
+
+
+def refuse_repeats(times: Ints, actors: Texts, path: Path) -> None:
+    if (row := first_repeat(times, actors)) is not None:
+        raise InputError(f"{path} has two rows for {actors[row]} at {times[row]} ns. Remove one.")
