@@ -38,6 +38,8 @@ MEASURES = (DETECTION, FORECASTING)
 class Series:
     """The seeds of one strategy and route, over the rounds that all of them have."""
 
+    index: int
+    """Its place in the report, which sets its colour."""
     name: str
     runs: tuple[Run, ...]
 
@@ -83,6 +85,12 @@ class Series:
         scored = (i for i in range(self.rounds) if all(own.scores for own in self.at(i)))
         return max(scored, default=None)
 
+    @property
+    def last_scores(self) -> list[Scores]:
+        """Each seed's in that round; empty if there is none."""
+        index = self.last_scored
+        return [] if index is None else [own.scores for own in self.at(index) if own.scores]
+
 
 def series_of(results: Results) -> list[Series]:
     """The runs that have a round, in order. A name includes the route where routes differ."""
@@ -92,6 +100,6 @@ def series_of(results: Results) -> list[Series]:
             seeds[run.strategy, run.route].append(run)
     one_route = len({route for _, route in seeds}) == 1
     return [
-        Series(strategy if one_route else f"{strategy} + {route}", tuple(runs))
-        for (strategy, route), runs in seeds.items()
+        Series(index, strategy if one_route else f"{strategy} + {route}", tuple(runs))
+        for index, ((strategy, route), runs) in enumerate(seeds.items())
     ]

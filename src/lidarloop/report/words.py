@@ -20,8 +20,9 @@ def counted(count: float, noun: str, plural: str = "") -> str:
 
 def duration(seconds: float) -> str:
     """Labeller time: `25 minutes`, `3.4 hours`."""
-    minutes = seconds / 60
-    return counted(minutes, "minute") if minutes < 90 else f"{minutes / 60:,.1f} hours"
+    if seconds < 90:
+        return counted(seconds, "second")
+    return counted(seconds / 60, "minute") if seconds < 3600 else f"{seconds / 3600:,.1f} hours"
 
 
 def listed(names: Sequence[str]) -> str:
