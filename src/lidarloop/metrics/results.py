@@ -4,8 +4,15 @@ from typing import TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
+from lidarloop.geometry import Bools, Floats
+
 Interval: TypeAlias = tuple[float, float]
 """The ends of a 95% interval, from resampling whole logs."""
+
+
+def mean(values: Floats | Bools) -> float | None:
+    """The mean, which is undefined for no values."""
+    return float(values.mean()) if len(values) else None
 
 
 class Result(BaseModel):
