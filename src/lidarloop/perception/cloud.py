@@ -1,0 +1,151 @@
+"""A scene as the model sees it: thinned, levelled on the ground, with its past and its lanes."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from lidarloop.geometry import Bools, Floats, Ground, Ints, Pose, jit
+from lidarloop.scene import NS_PER_S, Log, Scene
+from lidarloop.scene.clock import nearest
+
+PAST_S = (0.25, 0.75)
+"""The ages of the past sweeps: the nearer tells which thing moved where, the other how fast."""
+
+M_PER_CM = 0.01
+BODY_CM = (25, 260)
+"""The heights at which a point may be part of an actor: above kerbs, and below tree tops."""
+TOP_CM = 400
+
+_MARGIN_M = 10.0
+_OLDEST_S = 1.1
+_LANE_STEP_M = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """In the scene's ego frame. Points are int16 centimetres, so that thousands of clouds fit."""
+
+    range_m: float
+    """Actors are looked for this far along x and y. The points reach a little further."""
+    now_cm: Ints
+    """(N, 3) x, y and height above the ground."""
+    past_cm: tuple[Ints, ...]
+    """For each of `PAST_S`, the (M, 3) points at body height; none where there is no sweep."""
+    ages_s: Floats
+    """The true ages of those sweeps; 0 where there is none."""
+    lanes: Floats
+    """(L, 4) x, y and the unit direction of travel, along the lanes' centre lines."""
+    ground: Ground
+
+    @classmethod
+    def of(cls, scene: Scene, range_m: float) -> Self:
+        log, now_ns, reach_m = scene.log, scene.timestamp_ns, range_m + _MARGIN_M
+        points = scene.sweep().points
+        ground = Ground.under(points)
+        past_cm, ages_s = [np.empty((0, 3), np.int16)] * len(PAST_S), np.zeros(len(PAST_S))
+        lanes: Floats = np.empty((0, 4), np.float32)
+        if log.trajectory is not None:
+            for index, then_ns in enumerate(_past_times(scene)):
+                now_from_then = log.trajectory.between(now_ns, then_ns)
+                moved = _move(log.sweep(then_ns).points, now_from_then)
+                past_cm[index] = _thin(moved, ground.z_at(moved), reach_m, True)
+                ages_s[index] = (now_ns - then_ns) / NS_PER_S
+            lanes = _lanes_near(log, log.trajectory.at(now_ns).inverse(), reach_m)
+        now_cm = _thin(
+            np.ascontiguousarray(points, np.float32), ground.z_at(points), reach_m, False
+        )
+        return cls(range_m, now_cm, tuple(past_cm), ages_s, lanes, ground)
+
+    @property
+    def points(self) -> Floats:
+        """(N, 3) `now_cm` in metres."""
+        return self.now_cm * M_PER_CM
+
+    @property
+    def bodies_cm(self) -> Ints:
+        """(M, 3) the present points at body height."""
+        return self.now_cm[(self.now_cm[:, 2] >= BODY_CM[0]) & (self.now_cm[:, 2] < BODY_CM[1])]
+
+    def near(self, xy: Floats, distance_m: float) -> Self:
+        """Without most of the points that are further than `distance_m` from all (N, 2) places."""
+        half = int(self.range_m + _MARGIN_M) + 2
+        wanted = np.zeros((2 * half, 2 * half), bool)
+        wanted[tuple(np.clip(xy + half, 0, 2 * half - 1).astype(int).T)] = True
+        wanted = maximum_filter(wanted, 2 * int(distance_m) + 3)
+
+        def kept(points_cm: Ints) -> Ints:
+            return points_cm[wanted[tuple(points_cm[:, :2].T // 100 + half)]]
+
+        return replace(self, now_cm=kept(self.now_cm), past_cm=tuple(map(kept, self.past_cm)))
+
+
+def _past_times(scene: Scene) -> list[int]:
+    """Different earlier sweeps, newest first, as near to `PAST_S` as the log's rate allows."""
+    times, chosen = scene.log.timestamps_ns, [scene.timestamp_ns]
+    oldest_ns = scene.timestamp_ns - round(_OLDEST_S * NS_PER_S)
+    for age_s in PAST_S:
+        earlier = times[np.searchsorted(times, oldest_ns) : np.searchsorted(times, chosen[-1])]
+        if len(earlier):
+            wanted_ns = np.array(scene.timestamp_ns - round(age_s * NS_PER_S))
+            chosen.append(int(earlier[nearest(earlier, wanted_ns)]))
+    return chosen[1:]
+
+
+def _move(points: Floats, new_from_old: Pose) -> Floats:
+    rotation = new_from_old.rotation.astype(np.float32)
+    return np.asarray(points, np.float32) @ rotation.T + new_from_old.translation.astype(np.float32)
+
+
+@jit
+def _thin(points: Floats, ground_z: Floats, reach_m: float, bodies_only: bool) -> Ints:
+    """One point for each voxel, which evens out sensors and ranges. Ground is kept coarsely."""
+    side = int(reach_m * 16) + 4
+    taken = np.zeros((side, side), np.uint16)  # One bit for each 25 cm of height.
+    kept, count = np.empty((len(points), 3), np.int16), 0
+    lowest_cm, highest_cm = BODY_CM if bodies_only else (-100, TOP_CM)
+    for point in range(len(points)):
+        x, y, height_cm = (
+            points[point, 0],
+            points[point, 1],
+            100 * (points[point, 2] - ground_z[point]),
+        )
+        if not (abs(x) < reach_m and abs(y) < reach_m and lowest_cm <= height_cm < highest_cm):
+            continue
+        i, j, bit = int((x + reach_m) * 8), int((y + reach_m) * 8), 1
+        if not BODY_CM[0] <= height_cm < BODY_CM[1]:
+            i, j = i & ~3, j & ~3
+        if not bodies_only:
+            bit <<= int(max(height_cm, 0) / 25)
+        if not taken[i, j] & bit:
+            taken[i, j] |= bit
+            kept[count, 0], kept[count, 1] = round(100 * x), round(100 * y)
+            kept[count, 2] = int(height_cm)
+            count += 1
+    return kept[:count].copy()
+
+
+def _lanes_near(log: Log, ego_from_world: Pose, reach_m: float) -> Floats:
+    places, directions = _lane_points(log)
+    xy = ego_from_world.apply(places)[:, :2]
+    near: Bools = (np.abs(xy) < reach_m).all(axis=1)
+    along = directions[near] @ ego_from_world.rotation[:2].T
+    return np.hstack([xy[near], along]).astype(np.float32)
+
+
+@lru_cache(maxsize=8)
+def _lane_points(log: Log) -> tuple[Floats, Floats]:
+    """(L, 3) evenly spaced points on the centre lines and their unit directions, in the world."""
+    lane_map = log.lane_map()
+    lines = lane_map.lanes if lane_map else ()
+    starts = np.concatenate([np.empty((0, 3)), *(line[:-1] for line in lines)])
+    spans = np.concatenate([np.empty((0, 3)), *(np.diff(line, axis=0) for line in lines)])
+    lengths_m = np.linalg.norm(spans, axis=1)
+    ends_m = np.cumsum(lengths_m)
+    stations_m = np.arange(0, lengths_m.sum() - 1e-6, _LANE_STEP_M)
+    piece = np.searchsorted(ends_m, stations_m, "right")
+    directions = spans[piece] / lengths_m[piece, None]
+    along_m = stations_m - (ends_m - lengths_m)[piece]
+    return starts[piece] + directions * along_m[:, None], directions

@@ -1,0 +1,148 @@
+"""How each actor has been moving, found by sliding its points back over the past sweeps.
+
+A network needs thousands of labels to learn this from pictures. Measured here, it lets the
+forecaster spend a few hundred on what actors do next.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lidarloop.geometry import Boxes, Floats, Ints, Rows, jit
+from lidarloop.geometry.overlap import rectangles
+from lidarloop.perception.cloud import M_PER_CM, PAST_S, Cloud
+
+EVIDENCE = 4 * len(PAST_S)
+
+_PIXEL_M = 0.125
+_STAMP = np.exp(-0.5 * np.add.outer(*[(np.arange(-4, 5) * _PIXEL_M / 0.22) ** 2] * 2))
+_STAMP_BYTES = (255 * _STAMP).astype(np.uint8)
+_SAMPLES = 32
+_FASTEST_MPS = 30.0
+_PERSON_M, _PERSON_MPS = 1.4, 3.0
+"""A box shorter than this may move in any direction, up to that speed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Motion(Rows):
+    """For N boxes, each in its own frame: x along its length."""
+
+    velocity: Floats
+    """(N, 2) metres a second over the ground; zero with no past sweep."""
+    points: Floats
+    """(N,) how many of the thinned points lie on the actor."""
+    evidence: Floats
+    """(N, EVIDENCE) for each past sweep: how well the points fit at that velocity, how well at
+    rest, how far the place that they came from is still occupied, and the speed that this sweep
+    alone suggests, less the common one."""
+
+
+def measure(cloud: Cloud, boxes: Boxes) -> Motion:
+    bodies_cm = cloud.bodies_cm
+    side = int(2 * (cloud.range_m + 12) / _PIXEL_M)
+    nearness = np.zeros((1 + len(PAST_S), side, side), np.uint8)
+    for layer, points_cm in zip(nearness, (bodies_cm, *cloud.past_cm), strict=True):
+        _stamp(layer, points_cm)
+    found = Motion(
+        np.zeros((len(boxes), 2)), np.zeros(len(boxes)), np.zeros((len(boxes), EVIDENCE))
+    )
+    for row, box in enumerate(rectangles(boxes)):
+        samples, found.points[row] = _sample(bodies_cm, box)
+        if len(samples) and cloud.ages_s[0]:
+            _match(nearness, cloud.ages_s, samples, box, found.velocity[row], found.evidence[row])
+    return found
+
+
+@jit
+def _stamp(layer: Ints, points_cm: Ints) -> None:
+    """Make each pixel say how near the nearest point is: 255 on one, fading to 0."""
+    side, reach = len(layer), len(_STAMP_BYTES) // 2
+    for point in range(len(points_cm)):
+        i = int(points_cm[point, 0] * M_PER_CM / _PIXEL_M + side / 2)
+        j = int(points_cm[point, 1] * M_PER_CM / _PIXEL_M + side / 2)
+        if min(i, j) >= reach and max(i, j) < side - reach and layer[i, j] < 255:
+            for di in range(2 * reach + 1):
+                for dj in range(2 * reach + 1):
+                    u, v = i + di - reach, j + dj - reach
+                    layer[u, v] = max(layer[u, v], _STAMP_BYTES[di, dj])
+
+
+@jit
+def _sample(bodies_cm: Ints, box: Floats) -> tuple[Floats, int]:
+    """Up to `_SAMPLES` of the points on a box, in pixels from the origin, and how many it has."""
+    cos, sin = np.cos(box[4]), np.sin(box[4])
+    inside, count = np.empty(len(bodies_cm), np.int32), 0
+    for point in range(len(bodies_cm)):
+        x, y = bodies_cm[point, 0] * M_PER_CM - box[0], bodies_cm[point, 1] * M_PER_CM - box[1]
+        if abs(cos * x + sin * y) < box[2] / 2 + 0.4 and abs(cos * y - sin * x) < box[3] / 2 + 0.25:
+            inside[count] = point
+            count += 1
+    samples = np.empty((min(count, _SAMPLES), 2))
+    for row in range(len(samples)):
+        for axis in range(2):
+            samples[row, axis] = bodies_cm[inside[row * count // len(samples)], axis]
+            samples[row, axis] *= M_PER_CM / _PIXEL_M
+    return samples, count
+
+
+@jit
+def _fit(layer: Ints, samples: Floats, box: Floats, along_m: float, across_m: float) -> float:
+    """From 0 to 1: how near the samples are to the layer's points, once moved back that far."""
+    cos, sin, side = np.cos(box[4]), np.sin(box[4]), len(layer)
+    du = side / 2 - (cos * along_m - sin * across_m) / _PIXEL_M
+    dv = side / 2 - (sin * along_m + cos * across_m) / _PIXEL_M
+    total = 0
+    for row in range(len(samples)):
+        u, v = samples[row, 0] + du, samples[row, 1] + dv
+        if 0 <= u < side and 0 <= v < side:
+            total += layer[int(u), int(v)]
+    return total / (255 * len(samples))
+
+
+@jit
+def _merit(
+    nearness: Ints, ages_s: Floats, samples: Floats, box: Floats, along: float, across: float
+) -> float:
+    """How well one velocity explains the past. Rest wins a tie, as a flat side fits anywhere."""
+    merit = -0.004 * abs(along) - 0.02 * abs(across)
+    for past in range(len(ages_s)):
+        along_m, across_m = along * ages_s[past], across * ages_s[past]
+        fit = _fit(nearness[past + 1], samples, box, along_m, across_m)
+        if fit > 0 and (abs(along_m) > box[2] or abs(across_m) > box[3]):
+            # What still stands where it stood, like the next parked car, is not this actor's past.
+            fit *= 1 - 0.8 * _fit(nearness[0], samples, box, along_m, across_m)
+        merit += fit
+    return merit
+
+
+@jit
+def _match(
+    nearness: Ints, ages_s: Floats, samples: Floats, box: Floats, velocity: Floats, evidence: Floats
+) -> None:
+    """Search coarsely over all speeds and then finely about the best, and fill in one row."""
+    fastest = _PERSON_MPS if box[2] < _PERSON_M else _FASTEST_MPS
+    best, best_along, best_across = -np.inf, 0.0, 0.0
+    for step, steps in ((0.5, int(fastest / 0.5)), (0.125, 3)):
+        centre_along, centre_across = best_along, best_across
+        for i in range(-steps, steps + 1):
+            along = centre_along + i * step
+            sideways = steps if box[2] < _PERSON_M or step < 0.5 else min(1 + abs(i) // 6, 3)
+            for j in range(-sideways, sideways + 1):
+                across = centre_across + j * step
+                merit = _merit(nearness, ages_s, samples, box, along, across)
+                if merit > best:
+                    best, best_along, best_across = merit, along, across
+    velocity[0], velocity[1] = best_along, best_across
+    for past in range(len(ages_s)):
+        age_s, layer = ages_s[past], nearness[past + 1]
+        if age_s == 0:
+            continue
+        total, weighted = 1e-9, 0.0
+        for i in range(-8, 9):
+            fit = _fit(layer, samples, box, (best_along + i / 4) * age_s, best_across * age_s)
+            total, weighted = total + fit**8, weighted + fit**8 * i / 4
+        along_m, across_m = best_along * age_s, best_across * age_s
+        evidence[4 * past] = _fit(layer, samples, box, along_m, across_m)
+        evidence[4 * past + 1] = _fit(layer, samples, box, 0.0, 0.0)
+        evidence[4 * past + 2] = _fit(nearness[0], samples, box, along_m, across_m)
+        evidence[4 * past + 3] = weighted / total

@@ -1,0 +1,204 @@
+"""The record of what was ordered and what was delivered."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import astuple
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import shapely
+
+from lidarloop.costs import Route
+from lidarloop.errors import InputError
+from lidarloop.geometry import Boxes
+from lidarloop.project import database
+from lidarloop.project.records import Delivered, KnownLog, Region, RoundTotals
+from lidarloop.scene import Area, Coverage, Observations, SceneKey
+
+
+class Store:
+    """Each change is one transaction, and history is only ever added to."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    @classmethod
+    def in_memory(cls) -> Self:
+        return cls(database.create(None))
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, *, create: bool = False) -> Iterator[Self]:
+        try:
+            with closing(database.create(path) if create else database.connect(path)) as connection:
+                yield cls(connection)
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{path}: {error}. The project is as it was before.") from error
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Join several changes into one."""
+        return database.transaction(self._db)
+
+    def logs(self) -> list[KnownLog]:
+        return [KnownLog(*row) for row in self._db.execute("SELECT * FROM logs ORDER BY id")]
+
+    def put_logs(self, logs: Iterable[KnownLog]) -> None:
+        """Add new logs, and note where known ones are now."""
+        with self.transaction():
+            self._db.executemany(
+                """INSERT INTO logs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+                   name = excluded.name, source = excluded.source,
+                   source_from_project = excluded.source_from_project""",
+                map(astuple, logs),
+            )
+
+    def rounds(self) -> list[RoundTotals]:
+        rows = self._db.execute(
+            """SELECT number, strategy, min(route),
+                      sum(state != 'cancelled'), sum(state = 'waiting'), sum(state = 'cancelled'),
+                      coalesce(sum(labels), 0), total(cost_s), total(drawn_s),
+                      total(estimated_labels * (state != 'cancelled')),
+                      total(estimated_s * (state != 'cancelled'))
+               FROM standing JOIN rounds ON number = round GROUP BY number ORDER BY number"""
+        )
+        return [RoundTotals(*row) for row in rows]
+
+    def order(
+        self, number: int, strategy: str, settings_json: str, regions: Iterable[Region]
+    ) -> list[int]:
+        """Open round `number`, which must be the next, and give its regions' ids."""
+        with self.transaction():
+            if self._db.execute("SELECT count(*) FROM rounds").fetchone() != (number - 1,):
+                raise InputError("Another command opened a round meanwhile. Run this one again.")
+            self._insert("rounds (number, strategy, settings)", number, strategy, settings_json)
+            return [
+                self._insert(
+                    "regions",
+                    *(None, number, *region.scene, region.area.wkb, region.route),
+                    *(region.estimated_labels, region.estimated_s),
+                )
+                for region in regions
+            ]
+
+    def waiting(self) -> dict[int, Region]:
+        """By id, the regions that are neither delivered nor cancelled."""
+        return self._regions("state = 'waiting'")
+
+    def labelled(self) -> dict[int, Region]:
+        """By id, the regions that were delivered."""
+        return self._regions("state = 'labelled'")
+
+    def deliver(self, regions: Mapping[int, Delivered], origin: str) -> None:
+        """Record labels, coverage and cost for each region, in place of any before."""
+        with self.transaction():
+            for region, done in regions.items():
+                outcome = self._outcome(
+                    region, "labelled", origin, done.labels, done.cost_s, done.drawn_s
+                )
+                self._db.executemany(
+                    "INSERT INTO coverage VALUES (?, ?, ?)",
+                    ((outcome, name, area.wkb) for name, area in done.coverage.areas.items()),
+                )
+                seen, boxes = done.observations, done.observations.boxes
+                numbers = np.column_stack([boxes.centre, boxes.size, boxes.angles, seen.confidence])
+                columns = (seen.timestamp_ns, seen.actor, seen.category, *numbers.T)
+                self._db.executemany(
+                    f"INSERT INTO observations VALUES ({outcome}{', ?' * 15})",
+                    zip(
+                        *(column.tolist() for column in columns),
+                        done.routes,
+                        done.observation_s.tolist(),
+                        strict=True,
+                    ),
+                )
+
+    def cancel(self) -> int:
+        """Give up the waiting regions, so that they can be bought again, and count them."""
+        with self.transaction():
+            waiting = self.waiting()
+            for region in waiting:
+                self._outcome(region, "cancelled", "cancel", 0, 0.0, 0.0)
+        return len(waiting)
+
+    def bought(self) -> dict[SceneKey, Area]:
+        """The ground that is labelled or on order."""
+        parts = defaultdict(list)
+        for region in self._regions("state != 'cancelled'").values():
+            parts[region.scene].append(region.area)
+        return {scene: shapely.union_all(areas) for scene, areas in parts.items()}
+
+    def coverage(self) -> dict[SceneKey, Coverage]:
+        """Of each scene that has any, in the order of logs and times."""
+        parts: dict[SceneKey, dict[str, list[bytes]]] = defaultdict(lambda: defaultdict(list))
+        for log, timestamp_ns, name, area in self._db.execute(
+            """SELECT log, timestamp_ns, class, coverage.area FROM standing
+               JOIN coverage USING (outcome) ORDER BY log, timestamp_ns, id"""
+        ):
+            parts[SceneKey(log, timestamp_ns)][name].append(area)
+        return {scene: _joined(by_class) for scene, by_class in parts.items()}
+
+    def observations(self, log: str) -> Observations:
+        """The best of each actor at each time: a person's before a lifted one, then the newest."""
+        rows = self._db.execute(
+            """SELECT o.timestamp_ns, actor, category, x_m, y_m, z_m, length_m, width_m, height_m,
+                      roll_rad, pitch_rad, yaw_rad, confidence
+               FROM standing JOIN observations AS o USING (outcome) WHERE log = ?
+               ORDER BY o.route != 'lift', outcome""",
+            (log,),
+        )
+        best = {row[:2]: row for row in rows}
+        if not best:
+            return Observations.empty()
+        times, actors, categories, *numbers = zip(*(best[key] for key in sorted(best)), strict=True)
+        table = np.array(numbers).T
+        boxes = Boxes(table[:, 0:3], table[:, 3:6], table[:, 6:9])
+        return Observations(
+            np.array(times), np.array(actors), np.array(categories), boxes, table[:, 9]
+        )
+
+    def paid_for(self, log: str) -> dict[tuple[int, str], Route]:
+        """By time and actor, the route of the observation that `observations` gives."""
+        rows = self._db.execute(
+            """SELECT o.timestamp_ns, actor, o.route
+               FROM standing JOIN observations AS o USING (outcome) WHERE log = ?
+               ORDER BY o.route != 'lift', outcome""",
+            (log,),
+        )
+        return {(timestamp_ns, actor): Route(route) for timestamp_ns, actor, route in rows}
+
+    def labelled_actors(self) -> dict[SceneKey, dict[str, int]]:
+        """For each scene, the actors that came with its own regions, and in which round."""
+        actors: dict[SceneKey, dict[str, int]] = defaultdict(dict)
+        for log, timestamp_ns, actor, number in self._db.execute(
+            """SELECT log, timestamp_ns, actor, round FROM standing
+               JOIN observations USING (outcome, timestamp_ns) ORDER BY log, timestamp_ns"""
+        ):
+            actors[SceneKey(log, timestamp_ns)][actor] = number
+        return dict(actors)
+
+    def _regions(self, condition: str) -> dict[int, Region]:
+        rows = self._db.execute(
+            f"""SELECT id, log, timestamp_ns, area, route, estimated_labels, estimated_s
+                FROM standing WHERE {condition} ORDER BY id"""
+        )
+        return {
+            key: Region(SceneKey(log, time), shapely.from_wkb(area), Route(route), *estimates)
+            for key, log, time, area, route, *estimates in rows
+        }
+
+    def _outcome(self, *values: int | str | float) -> int:
+        return self._insert("outcomes (region, state, origin, labels, cost_s, drawn_s)", *values)
+
+    def _insert(self, table: str, *values: object) -> int:
+        marks = ", ".join("?" * len(values))
+        return self._db.execute(f"INSERT INTO {table} VALUES ({marks})", values).lastrowid or 0
+
+
+def _joined(parts_by_class: Mapping[str, list[bytes]]) -> Coverage:
+    """Classes mostly share their parts, so each different list is joined only once."""
+    distinct = set(map(tuple, parts_by_class.values()))
+    joined = {parts: shapely.union_all(shapely.from_wkb(list(parts))) for parts in distinct}
+    return Coverage({name: joined[tuple(parts)] for name, parts in parts_by_class.items()})
