@@ -85,8 +85,18 @@ class Chart(NamedTuple):
 
 class Bar(NamedTuple):
     series: Series
-    length: float
+    amount: float
     text: str
+
+
+class Bars(NamedTuple):
+    """Panels of named rows of bars, all on one scale."""
+
+    panels: dict[str, dict[str, list[Bar]]]
+
+    def length(self, bar: Bar) -> float:
+        rows = (row for panel in self.panels.values() for row in panel.values())
+        return round(100 * bar.amount / (max(own.amount for row in rows for own in row) or 1), 1)
 
 
 def quality(series: Sequence[Series], measure: Measure) -> list[Chart]:
@@ -112,7 +122,7 @@ def quality(series: Sequence[Series], measure: Measure) -> list[Chart]:
     return charts
 
 
-def selection(series: Sequence[Series]) -> dict[str, dict[str, list[Bar]]]:
+def selection(series: Sequence[Series]) -> Bars:
     """By statistic and then by bin, each series' share of its labels, over all of its seeds."""
     panels: dict[str, dict[str, list[Bar]]] = {}
     for own in series:
@@ -120,26 +130,19 @@ def selection(series: Sequence[Series]) -> dict[str, dict[str, list[Bar]]]:
         for title, histogram in _STATISTICS.items() if seeds else ():
             counts = np.sum([histogram(seed).counts for seed in seeds], axis=0)
             for name, share in zip(histogram(seeds[0]).bins, counts / counts.sum(), strict=True):
-                bar = Bar(own, round(100 * share, 1), percent(share))
+                bar = Bar(own, float(share), percent(share))
                 panels.setdefault(title, {}).setdefault(name, []).append(bar)
-    return panels
+    return Bars(panels)
 
 
-def cost(series: Sequence[Series]) -> dict[Series, dict[str, Bar]]:
-    """Each series' labeller time as estimated, as spent and, by another route, if drawn."""
-    times_s = {
-        own: {
+def cost(series: Sequence[Series]) -> Bars:
+    """By series, the labeller time as estimated, as spent and, by another route, if drawn."""
+    panels = {}
+    for own in series:
+        times_s = {
             "estimated": own.total(lambda r: r.estimated_s),
             "actual": own.total(lambda r: r.spent_s),
             **({} if own.route == "draw" else {"if drawn": own.total(lambda r: r.drawn_s)}),
         }
-        for own in series
-    }
-    longest_s = max((time for times in times_s.values() for time in times.values()), default=0) or 1
-    return {
-        own: {
-            name: Bar(own, round(100 * time_s / longest_s, 1), duration(time_s))
-            for name, time_s in times.items()
-        }
-        for own, times in times_s.items()
-    }
+        panels[own.name] = {kind: [Bar(own, s, duration(s))] for kind, s in times_s.items()}
+    return Bars(panels)

@@ -10,7 +10,10 @@ from lidarloop.report.drawing import Overhead
 from lidarloop.scene import IGNORED, Area, Labels, Predictions
 from lidarloop.scene.plan import Plan
 
-_POINTS_PX = 280
+_POINTS_PX = 420
+_HIGHEST_M = 3.5
+"""Higher points are left out, so that trees and roofs do not hide the road."""
+_ROAD_AHEAD_M = 15.0
 _LEAST_SCORE = 0.3
 """Less sure detections are not drawn."""
 _LEAST_WEIGHT = 0.1
@@ -49,18 +52,20 @@ class Drawn:
 
 
 def draw(picture: Picture) -> Drawn:
-    """Frame the bought area and the ego, and draw what falls in that view."""
+    """Frame the bought area, the ego and the road ahead, and draw what falls in that view."""
     rings = shapely.get_rings(shapely.get_parts(picture.bought))
     outlines = [shapely.get_coordinates(ring) for ring in rings]
-    view = Overhead.around(np.vstack([(0, 0), *outlines]), margin_m=8.0, least_side_m=45.0)
+    framed = np.vstack([(0, 0), (_ROAD_AHEAD_M, 0), *outlines])
+    view = Overhead.around(framed, margin_m=6.0, least_side_m=50.0)
     layers = {
         "lane": view.lines(lane for lane in picture.lanes if view.shows(lane).any()),
         "bought": view.lines(outlines, closed=True),
         **(_planned(view, picture.plan) if picture.plan else {}),
-        **_labelled(view, picture.labels),
         **(_predicted(view, picture.predictions) if picture.predictions else {}),
+        **_labelled(view, picture.labels),
     }
-    points = view.points(picture.points[:, :2], picture.points[:, 2], _POINTS_PX)
+    low = picture.points[picture.points[:, 2] < _HIGHEST_M]
+    points = view.points(low[:, :2], low[:, 2], _POINTS_PX)
     return Drawn(picture, view, points, {style: d for style, d in layers.items() if d})
 
 

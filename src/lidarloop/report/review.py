@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import PIL.Image
 
+from lidarloop.errors import InputError
 from lidarloop.geometry import Boxes, Camera, Floats
 from lidarloop.geometry.boxes import EDGES
 from lidarloop.report.drawing import Overhead, data_url, path
@@ -18,7 +19,7 @@ from lidarloop.scene import Image, ImageBoxes
 _CROP_PX = np.array([320, 240])
 _CROP_MARGIN = 1.5
 _NARROWEST_CROP_PX = 96
-_POINTS_PX = 120
+_POINTS_PX = 100
 _HEADROOM_M = 1.0
 """Points further than this above a box are left out, so that a tree does not hide it."""
 
@@ -87,9 +88,14 @@ class Review:
 
     def render(self) -> str:
         """The page, as one offline HTML file. Each image on it is decoded once."""
-        crops = _crops(self._doubts)
-        cards = [_card(doubt, crops.get(doubt)) for doubt in self._doubts]
-        return fill("review.html", cards=cards, boxes=self._boxes, crop_px=_CROP_PX.tolist())
+        crops, warnings = _crops(self._doubts)
+        return fill(
+            "review.html",
+            cards=[_card(doubt, crops.get(doubt)) for doubt in self._doubts],
+            boxes=self._boxes,
+            crop_px=_CROP_PX.tolist(),
+            warnings=warnings,
+        )
 
 
 def _rank(doubt: _Doubt) -> tuple[float, str, str]:
@@ -130,16 +136,22 @@ def _card(doubt: _Doubt, crop: _Crop | None) -> dict[str, object]:
     }
 
 
-def _crops(doubts: Sequence[_Doubt]) -> dict[_Doubt, _Crop]:
+def _crops(doubts: Sequence[_Doubt]) -> tuple[dict[_Doubt, _Crop], list[str]]:
+    """Also says which images are damaged. That is no reason to lose the labels or the page."""
     by_image: dict[Image, list[_Doubt]] = defaultdict(list)
     for doubt in doubts:
         if doubt.image is not None:
             by_image[doubt.image].append(doubt)
-    crops = {}
+    crops: dict[_Doubt, _Crop] = {}
+    warnings = []
     for image, own in by_image.items():
-        picture = PIL.Image.fromarray(image.read())
-        crops.update({doubt: _crop(picture, doubt) for doubt in own})
-    return crops
+        try:
+            picture = PIL.Image.fromarray(image.read())
+        except InputError as error:
+            warnings.append(str(error))
+        else:
+            crops.update({doubt: _crop(picture, doubt) for doubt in own})
+    return crops, warnings
 
 
 def _crop(picture: PIL.Image.Image, doubt: _Doubt) -> _Crop:

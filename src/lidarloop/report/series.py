@@ -23,9 +23,9 @@ class Measure(NamedTuple):
     interval: Callable[[Scores], Interval | None]
 
 
-DETECTION = Measure("mAP", "", True, lambda r: r.map, lambda s: s.map_interval)
+DETECTION = Measure("Detection (mAP)", "", True, lambda r: r.map, lambda s: s.map_interval)
 FORECASTING = Measure(
-    "the forecast error on moving actors",
+    "Forecast error on moving actors",
     " m",
     False,
     lambda r: r.moving_ade_m,

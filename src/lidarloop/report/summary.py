@@ -12,6 +12,7 @@ _ALIKE = 0.1
 """Budgets that differ by a greater share than this are not compared."""
 _FALSE_ALARMS = 0.05
 """The chance, for each measure, of ranking any strategy that is no different from the baseline."""
+_UNRANKED = ""
 _BASELINES = ("random-regions", "random-scenes")
 _BUDGETS: dict[str, Callable[[Round], float]] = {
     "labeller time": lambda r: r.spent_s,
@@ -56,7 +57,7 @@ def _detection(series: Series, index: int) -> str:
     last, first = series.mean(DETECTION.figure, index), series.mean(DETECTION.figure, 0)
     if last is None:
         return "has no detection score, as the test scenes hold no actor of its classes"
-    before = f", from {number(first)} after round 1" if index and first is not None else ""
+    before = f", against {number(first)} after round 1" if index and first is not None else ""
     return f"scores {number(last)} out of 1 for detection (mAP){before}"
 
 
@@ -91,17 +92,16 @@ def _comparison(series: Sequence[Series]) -> Iterator[str]:
     }
     budget = max(alike, key=lambda budget: len(alike[budget]))
     rivals = alike[budget]
-    rankings = [text for measure in MEASURES if (text := _ranking(measure, baseline, rivals))]
-    if rankings:
-        yield f"Compared at about the same {budget}: {'; '.join(rankings)}."
-        if min(len(own.runs) for own in (baseline, *rivals)) == 1:
-            yield "One seed cannot tell a real gap from luck, so that names no winner."
+    for measure in MEASURES:
+        yield from _ranking(measure, baseline, rivals, budget)
+    if rivals and min(len(own.runs) for own in (baseline, *rivals)) == 1:
+        yield "One seed cannot tell a real gap from luck, so this names no winner."
     if any(own.route != baseline.route and own.strategy != baseline.strategy for own in others):
         yield "The runs differ in route as well as in strategy, so a gap may come from either."
     if apart := [own for own in others if own not in rivals]:
         yield (
             f"Not compared with {baseline.name}, as the {budget} differs "
-            f"by more than {_ALIKE:.0%}: {_names(apart)}."
+            f"by more than {_ALIKE:.0%}: {listed([own.name for own in apart])}."
         )
 
 
@@ -115,35 +115,32 @@ def _alike(amount: float, baseline: float) -> bool:
     return abs(amount - baseline) <= _ALIKE * max(amount, baseline)
 
 
-def _names(series: Sequence[Series]) -> str:
-    return listed([own.name for own in series])
-
-
-def _ranking(measure: Measure, baseline: Series, rivals: Sequence[Series]) -> str:
-    """One clause, or none where the measure is undefined."""
+def _ranking(
+    measure: Measure, baseline: Series, rivals: Sequence[Series], budget: str
+) -> Iterator[str]:
+    """One paragraph, or none where the measure is undefined."""
     usual = baseline.values(measure.figure)
     verdicts: dict[str, list[str]] = defaultdict(list)
     for rival in rivals:
         if usual and (values := rival.values(measure.figure)):
             verdict = _verdict(values, usual, measure, _FALSE_ALARMS / len(rivals))
             verdicts[verdict].append(f"{number(fmean(values))}{measure.unit} for {rival.name}")
-    if not verdicts:
-        return ""
-    clauses = [listed(figures) + verdict for verdict, figures in sorted(verdicts.items())]
-    return (
-        f"{measure.name} is {', '.join(clauses)}, "
-        f"against {number(fmean(usual))}{measure.unit} for {baseline.name}"
-    )
+    if verdicts:
+        unranked = [f"{number(fmean(usual))}{measure.unit} for {baseline.name}"]
+        unranked += verdicts.pop(_UNRANKED, [])
+        yield f"{measure.name}, at about the same {budget}, is {listed(unranked)}." + "".join(
+            f" {verdict}: {listed(figures)}." for verdict, figures in sorted(verdicts.items())
+        )
 
 
 def _verdict(values: list[float], usual: list[float], measure: Measure, level: float) -> str:
     """By Welch's t-test over seeds. Seeds that do not vary at all say nothing of the noise."""
     if min(len(values), len(usual)) < 2:
-        return ""
+        return _UNRANKED
     from scipy.stats import ttest_ind_from_stats  # Slow to import, and seldom needed.
 
     ours, theirs = ((fmean(seeds), stdev(seeds), len(seeds)) for seeds in (values, usual))
     varies = ours[1] or theirs[1]
     if not (varies and ttest_ind_from_stats(*ours, *theirs, equal_var=False).pvalue < level):
-        return " (within the noise)"
-    return " (better)" if (ours[0] > theirs[0]) == measure.higher_is_better else " (worse)"
+        return "Within the noise"
+    return "Better" if (ours[0] > theirs[0]) == measure.higher_is_better else "Worse"

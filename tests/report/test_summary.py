@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from lidarloop.report import Run, headline
+from tests.report.made_up import results, run, scores, seeds
+
+USUAL = seeds("random-regions", [0.69, 0.70, 0.71], [4.9, 5.0, 5.1])
+
+
+def said(*runs, **fields):
+    return " ".join(headline(results(*runs, **fields)))
+
+
+def test_it_leads_with_what_the_first_run_bought_even_if_another_scores_higher():
+    first = run("auto", scores(0.4, 5.0), scores(0.6, 4.2))
+    assert headline(results(first, run("coarse", scores(0.8), scores(0.9))))[:2] == [
+        "On simulated data, the auto strategy bought 200 labels for 8.0 hours of labeller time.",
+        "The model trained on them scores 0.60 out of 1 for detection (mAP), against 0.40 after "
+        "round 1. Its forecasts of moving actors are off by 4.2 m on average.",
+    ]
+
+
+@pytest.mark.parametrize("origin", ["simulated", "real", "unknown"])
+def test_data_is_called_simulated_or_real_only_if_it_is(origin):
+    text = said(*USUAL, origin=origin)
+    assert ("simulated" in text, "real data" in text) == (origin == "simulated", origin == "real")
+
+
+def test_clear_gaps_are_ranked_and_a_lower_error_is_the_better_one():
+    text = said(*seeds("auto", [0.79, 0.80, 0.81], [5.9, 6.0, 6.1]), *USUAL)
+    assert "is 0.70 for random-regions. Better: 0.80 for auto." in text
+    assert "is 5.00 m for random-regions. Worse: 6.00 m for auto." in text
+
+
+def test_a_gap_inside_the_noise_names_no_winner():
+    text = said(*seeds("auto", [0.65, 0.75, 0.85]), *USUAL)
+    assert "Within the noise: 0.75 for auto." in text
+    assert "Better" not in text
+
+
+def test_one_seed_names_no_winner_however_wide_the_gap():
+    text = said(*seeds("auto", [0.9]), *seeds("random-regions", [0.2]))
+    assert "0.20 for random-regions and 0.90 for auto." in text
+    assert "names no winner" in text
+    assert "Better" not in text
+
+
+def test_seeds_that_do_not_vary_name_no_winner():
+    assert "Better" not in said(*seeds("auto", [0.5, 0.5]), *seeds("random-regions", [0.0, 0.0]))
+
+
+def test_many_equal_strategies_seldom_give_a_winner_or_a_loser():
+    rng = np.random.default_rng(0)
+    template = {name: seeds(name, [0.5] * 3) for name in [*"abcde", "random-regions"]}
+
+    def by_luck(own):
+        (only,) = own.rounds
+        lucky = only.scores.model_copy(update={"map": rng.normal(0.7, 0.02)})
+        return own.model_copy(update={"rounds": (only.model_copy(update={"scores": lucky}),)})
+
+    texts = [said(*(by_luck(r) for own in template.values() for r in own)) for _ in range(200)]
+    assert np.mean(["Better" in text or "Worse" in text for text in texts]) <= 0.06
+
+
+def test_runs_with_other_budgets_are_not_compared():
+    text = said(*seeds("auto", [0.89, 0.90, 0.91], labels_a_round=200), *USUAL)
+    assert "Not compared with random-regions" in text
+    assert "Better" not in text
+
+
+def test_runs_are_compared_on_the_budget_that_they_share():
+    cheap = {"route": "lift", "label_s": 36}
+    assert "same number of labels" in said(*seeds("auto", [0.7], **cheap), *USUAL)
+    assert "same labeller time" in said(*seeds("auto", [0.7], labels_a_round=400, **cheap), *USUAL)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "route", "confounded"),
+    [("auto", "lift", True), ("auto", "draw", False), ("random-regions", "lift", False)],
+)
+def test_it_says_when_route_and_strategy_both_differ(strategy, route, confounded):
+    text = said(*seeds(strategy, [0.7], route=route), *USUAL)
+    assert ("in route as well as in strategy" in text) == confounded
+
+
+def test_lifting_is_priced_against_drawing():
+    text = said(run("auto", scores(0.7), route="lift", label_s=36))
+    assert "took 1.0 hours; drawing the same labels in 3D would have taken 4.0 hours" in text
+    assert "4.0 times as long" in text
+    assert "IoU 0.81" in text
+
+
+def test_a_seed_that_failed_is_not_left_out_of_a_mean():
+    assert "off by" not in said(*seeds("auto", [0.7, 0.7], [3.0, None]))
+
+
+def test_a_new_project_says_what_it_is_waiting_for():
+    new = Run(strategy="auto", seed=0, route="draw", open_regions=12)
+    assert said(new) == "No labels have been bought yet. The open round is waiting for 12 regions."
+
+
+def test_scores_are_not_credited_to_labels_bought_since():
+    assert "No model has been scored" in said(run("auto", None))
+    assert "after round 1 of 2, scores 0.50" in said(run("auto", scores(0.5), None))
