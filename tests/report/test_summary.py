@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lidarloop.report import Run, headline
+from lidarloop.report import Run, headline, warnings
 from tests.report.made_up import results, run, scores, seeds
 
 USUAL = seeds("random-regions", [0.69, 0.70, 0.71], [4.9, 5.0, 5.1])
@@ -87,7 +87,7 @@ def test_lifting_is_priced_against_drawing():
     text = said(run("auto", scores(0.7), route="lift", label_s=36))
     assert "took 1.0 hours; drawing the same labels in 3D would have taken 4.0 hours" in text
     assert "4.0 times as long" in text
-    assert "IoU 0.81" in text
+    assert "IoU of 0.81" in text
 
 
 def test_a_seed_that_failed_is_not_left_out_of_a_mean():
@@ -102,3 +102,20 @@ def test_a_new_project_says_what_it_is_waiting_for():
 def test_scores_are_not_credited_to_labels_bought_since():
     assert "No model has been scored" in said(run("auto", None))
     assert "after round 1 of 2, scores 0.50" in said(run("auto", scores(0.5), None))
+
+
+def test_a_class_that_was_not_learnt_is_not_hidden_in_the_mean():
+    classes = {
+        name: scores(ap).classes["vehicle"]
+        for name, ap in {"vehicle": 0.9, "cyclist": 0.1, "tram": None}.items()
+    }
+    own = scores(0.5).model_copy(update={"classes": classes})
+    assert "By class: vehicle 0.90, cyclist 0.10." in said(run("auto", own))
+
+
+def test_a_note_names_its_runs_unless_all_share_it():
+    runs = [
+        run("auto", scores(0.1, notes=["Outgrown."]), scores(0.5, notes=["Shared.", "Own."])),
+        run("coarse", scores(0.5, notes=["Shared."])),
+    ]
+    assert warnings(results(*runs, warnings=["First."])) == ["First.", "Shared.", "auto: Own."]

@@ -3,6 +3,6 @@
 from lidarloop.report.document import render
 from lidarloop.report.gallery import Picture
 from lidarloop.report.results import Data, Results, Round, Run
-from lidarloop.report.summary import headline
+from lidarloop.report.summary import headline, warnings
 
-__all__ = ["Data", "Picture", "Results", "Round", "Run", "headline", "render"]
+__all__ = ["Data", "Picture", "Results", "Round", "Run", "headline", "render", "warnings"]

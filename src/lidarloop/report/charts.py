@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from lidarloop.costs import Route
 from lidarloop.metrics import Histogram, SelectionStatistics
 from lidarloop.report.drawing import path
 from lidarloop.report.results import Round
@@ -142,7 +143,7 @@ def cost(series: Sequence[Series]) -> Bars:
         times_s = {
             "estimated": own.total(lambda r: r.estimated_s),
             "actual": own.total(lambda r: r.spent_s),
-            **({} if own.route == "draw" else {"if drawn": own.total(lambda r: r.drawn_s)}),
+            **({} if own.route is Route.DRAW else {"if drawn": own.total(lambda r: r.drawn_s)}),
         }
         panels[own.name] = {kind: [Bar(own, s, duration(s))] for kind, s in times_s.items()}
     return Bars(panels)

@@ -8,7 +8,7 @@ from lidarloop.report.gallery import Picture, draw
 from lidarloop.report.page import fill
 from lidarloop.report.results import Results
 from lidarloop.report.series import DETECTION, FORECASTING, series_of
-from lidarloop.report.summary import headline
+from lidarloop.report.summary import headline, warnings
 from lidarloop.report.tables import tables
 
 _MOST_PICTURES = 12
@@ -17,7 +17,6 @@ _MOST_PICTURES = 12
 def render(results: Results, gallery: Sequence[Picture] = ()) -> str:
     """The report, as one offline HTML file. Sections with nothing to show are left out."""
     series = series_of(results)
-    notes = [note for own in series for scores in own.last_scores for note in scores.notes]
     return fill(
         "report.html",
         results=results,
@@ -30,6 +29,6 @@ def render(results: Results, gallery: Sequence[Picture] = ()) -> str:
         pictures_left_out=len(gallery[_MOST_PICTURES:]),
         cost=charts.cost(series),
         tables=tables(series),
-        warnings=list(dict.fromkeys([*results.warnings, *notes])),
+        warnings=warnings(results),
         settings=json.dumps(results.settings, indent=2, ensure_ascii=False),
     )

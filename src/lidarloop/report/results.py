@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, computed_field
 
+from lidarloop.costs import Route
 from lidarloop.metrics.results import Result, Scores, SelectionStatistics
 
 
@@ -46,7 +47,7 @@ class Run(Result):
 
     strategy: str
     seed: int
-    route: Literal["draw", "correct", "lift"]
+    route: Route
     rounds: tuple[Round, ...] = ()
     """The rounds that were labelled, in order."""
     open_regions: int = 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
+from lidarloop.costs import Route
 from lidarloop.metrics import Interval, Scores
 from lidarloop.report.results import Results, Round, Run
 
@@ -48,7 +49,7 @@ class Series:
         return self.runs[0].strategy
 
     @property
-    def route(self) -> str:
+    def route(self) -> Route:
         return self.runs[0].route
 
     @property
@@ -94,7 +95,7 @@ class Series:
 
 def series_of(results: Results) -> list[Series]:
     """The runs that have a round, in order. A name includes the route where routes differ."""
-    seeds: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    seeds: dict[tuple[str, Route], list[Run]] = defaultdict(list)
     for run in results.runs:
         if run.rounds:
             seeds[run.strategy, run.route].append(run)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean, stdev
 
+from lidarloop.costs import Route
 from lidarloop.report.results import Results, Round
 from lidarloop.report.series import DETECTION, FORECASTING, MEASURES, Measure, Series, series_of
 from lidarloop.report.words import counted, duration, listed, number
@@ -33,6 +34,19 @@ def headline(results: Results) -> list[str]:
     ]
 
 
+def warnings(results: Results) -> list[str]:
+    """The results' own, then the notes on each run's last scores, named unless all share them."""
+    series = series_of(results)
+    runs: dict[str, list[str]] = defaultdict(list)
+    for own in series:
+        for run, scores in zip(own.runs, own.last_scores, strict=False):
+            for note in scores.notes:
+                runs[note].append(f"{own.name}, seed {run.seed}" if len(own.runs) > 1 else own.name)
+    scored = sum(len(own.last_scores) for own in series)
+    notes = [n if len(names) == scored else f"{'; '.join(names)}: {n}" for n, names in runs.items()]
+    return list(dict.fromkeys([*results.warnings, *notes]))
+
+
 def _outcome(series: Series, results: Results) -> Iterator[str]:
     """What the leading series bought, and the model that came of it."""
     labels = counted(series.total(lambda r: r.labels), "label")
@@ -50,7 +64,8 @@ def _outcome(series: Series, results: Results) -> Iterator[str]:
     model = "The model trained on them"
     if index < series.rounds - 1:
         model = f"The last model to be scored, after round {index + 1} of {series.rounds},"
-    yield f"{model} {_detection(series, index)}. {_forecasting(series, index)}."
+    sentences = [f"{model} {_detection(series, index)}", *_by_class(series)]
+    yield ". ".join([*sentences, _forecasting(series, index)]) + "."
 
 
 def _detection(series: Series, index: int) -> str:
@@ -59,6 +74,18 @@ def _detection(series: Series, index: int) -> str:
         return "has no detection score, as the test scenes hold no actor of its classes"
     before = f", against {number(first)} after round 1" if index and first is not None else ""
     return f"scores {number(last)} out of 1 for detection (mAP){before}"
+
+
+def _by_class(series: Series) -> Iterator[str]:
+    """A mean over classes can hide that one is learnt well and another not at all."""
+    precisions: dict[str, list[float]] = defaultdict(list)
+    for scores in series.last_scores:
+        for name, own in scores.classes.items():
+            if own.bev_50 is not None:
+                precisions[name].append(own.bev_50)
+    if len(precisions) > 1:
+        figures = [f"{name} {number(fmean(seeds))}" for name, seeds in precisions.items()]
+        yield f"By class: {', '.join(figures)}"
 
 
 def _forecasting(series: Series, index: int) -> str:
@@ -70,15 +97,19 @@ def _forecasting(series: Series, index: int) -> str:
 
 def _saving(series: Sequence[Series]) -> Iterator[str]:
     """What the first series that does not draw its labels gained or lost by that."""
-    own = next((own for own in series if own.route != "draw"), None)
+    own = next((own for own in series if own.route is not Route.DRAW), None)
     if own is None or not (spent_s := own.total(lambda r: r.spent_s)):
         return
     drawn_s, iou = own.total(lambda r: r.drawn_s), own.mean(lambda r: r.label_iou)
-    way = "Lifting 2D boxes" if own.route == "lift" else "Correcting pre-labels"
+    way = "Lifting 2D boxes" if own.route is Route.LIFT else "Correcting pre-labels"
     yield (
         f"{way} took {duration(spent_s)}; drawing the same labels in 3D would have taken "
         f"{duration(drawn_s)}, {number(drawn_s / spent_s, 1)} times as long."
-        + ("" if iou is None else f" The lifted boxes match the truth at IoU {number(iou)}.")
+        + (
+            ""
+            if iou is None
+            else f" The lifted boxes match the truth at a mean IoU of {number(iou)}."
+        )
     )
 
 
@@ -94,6 +125,13 @@ def _comparison(series: Sequence[Series]) -> Iterator[str]:
     rivals = alike[budget]
     for measure in MEASURES:
         yield from _ranking(measure, baseline, rivals, budget)
+    if caveats := " ".join(_caveats(baseline, others, rivals, budget)):
+        yield caveats
+
+
+def _caveats(
+    baseline: Series, others: Sequence[Series], rivals: Sequence[Series], budget: str
+) -> Iterator[str]:
     if rivals and min(len(own.runs) for own in (baseline, *rivals)) == 1:
         yield "One seed cannot tell a real gap from luck, so this names no winner."
     if any(own.route != baseline.route and own.strategy != baseline.strategy for own in others):
@@ -108,7 +146,7 @@ def _comparison(series: Sequence[Series]) -> Iterator[str]:
 def _baseline(series: Sequence[Series]) -> Series:
     """The usual way to work: chance, with drawn labels. Failing that, the last series."""
     chance = [own for name in _BASELINES for own in series if own.strategy == name]
-    return min(chance or series[::-1], key=lambda own: own.route != "draw")
+    return min(chance or series[::-1], key=lambda own: own.route is not Route.DRAW)
 
 
 def _alike(amount: float, baseline: float) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lidarloop.metrics import Scores
 from lidarloop.metrics.results import Result
 from lidarloop.report.series import Series
-from lidarloop.report.words import number
+from lidarloop.report.words import number, percent
 
 # Each table's columns: heading, then the field that it shows and its decimals.
 _ROUNDS = {
@@ -60,10 +60,13 @@ def tables(series: Sequence[Series]) -> list[Table]:
         own: {f"round {index + 1}": _cells(own.at(index), _ROUNDS) for index in range(own.rounds)}
         for own in series
     }
+    recall = next((own.forecasting.recall_asked for s in series for own in s.last_scores), None)
     every = [
         Table("Round by round", list(_ROUNDS), rounds),
         _scored("Detection: AP by class and range", series, _by_class, _DETECTION),
-        _scored("Forecasting, by action", series, _by_action, _FORECASTING),
+        _scored(
+            f"Forecasting by action, at {percent(recall)} recall", series, _by_action, _FORECASTING
+        ),
         _scored("Planning, over 5 s", series, _planning, _PLANNING),
     ]
     return [table for table in every if table.groups]
