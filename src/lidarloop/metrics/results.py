@@ -124,19 +124,42 @@ class SelectionStatistics(Result):
 
 
 class Agreement(Result):
-    """How well one category's labels agree with the truth, over all of its true objects."""
+    """How well labels agree with the truth, over all of a group of true objects."""
 
     objects: int
     labelled: int
     """The objects that have a label."""
-    spare: int
-    """Labels that belong to no object."""
     mean_iou: float | None
     """3D IoU. An object with no label scores 0."""
-    hit_iou: float
     hits: float | None
-    """The share of objects whose label reaches `hit_iou`."""
+    """The share of objects at IoU 0.7 or more for vehicles, and 0.5 for all else."""
     centre_error_m: float | None
     """The mean over the labelled objects."""
     facing: float | None
     """The share of labelled objects whose front is within 90 degrees of the true one."""
+
+
+class LabelScores(Result):
+    """A set of labels against a data set's own."""
+
+    overall: Agreement
+    categories: dict[str, Agreement]
+    """By the truth's own names, commonest first."""
+    spare_labels: int
+    """Labels that belong to no true object."""
+    notes: tuple[str, ...]
+
+
+class KittiPrecision(Result):
+    """Per cent, for easy, moderate and hard, at 11 and at 40 recall points."""
+
+    r11: tuple[float | None, ...]
+    r40: tuple[float | None, ...]
+
+
+class KittiScores(Result):
+    """KITTI's object benchmark."""
+
+    classes: dict[str, dict[str, KittiPrecision]]
+    """By class, and then by "2d", "bev", "3d" and, where the results have an angle, "aos"."""
+    notes: tuple[str, ...]

@@ -34,7 +34,7 @@ class PlannerSettings(Settings):
 
     length_m: float = Field(4.6, gt=0)
     width_m: float = Field(1.8, gt=0)
-    centre_ahead_m: float = 1.0
+    centre_ahead_m: float = 0.5
     """How far the middle of the vehicle lies ahead of the ego frame's origin."""
     cruise_mps: float = Field(6.0, gt=0)
     """On a free road it makes for this speed, or keeps its present one if that is higher."""
