@@ -1,6 +1,7 @@
 """The ego's cameras, and their ray-cast pictures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,8 @@ _HORIZON, _ZENITH = np.array([0.82, 0.87, 0.92]), np.array([0.25, 0.5, 0.9])
 _HAZE_M = 500.0
 
 
-def rig(settings: SimulatorSettings) -> dict[str, Camera]:
+@cache
+def rig(settings: SimulatorSettings) -> Mapping[str, Camera]:
     """Level pinhole cameras, named as Argoverse 2's are."""
     width, height = settings.image_px, settings.image_px * 5 // 8
     focal_px = float(width / 2 / np.tan(np.radians(_FIELD_DEG / 2)))
@@ -50,16 +52,23 @@ def photograph(
     `ground_colours` gives the (P, 3) RGB of (P, 3) points on the ground, if it is not plain.
     """
     width, height = camera.size_px
-    pixels = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).reshape(-1, 2)
-    origin, directions = camera.ego_from_camera.translation, camera.rays(pixels + 0.5)
+    origin, directions = camera.ego_from_camera.translation, _rays(camera)
     hits = cast(solids, origin, directions)
     colour = solids.colour.take(hits.solid, axis=0)
     if ground_colours:
         rays = np.flatnonzero(hits.solid == 0)
-        colour[rays] = ground_colours(origin + directions[rays] * hits.distance_m[rays, None])
+        points = origin + directions.take(rays, axis=0) * hits.distance_m[rays, None]
+        colour[rays] = ground_colours(points)
     clear = np.exp(-hits.distance_m / _HAZE_M)
-    light = 0.7 + 0.35 * hits.normal @ _SUN
+    light = 0.68 + 0.32 * (hits.normal @ _SUN)
     blue = np.where(hits.solid == NOBODY, directions[:, 2].clip(0, 1), 0)
-    picture = colour * (light * clear)[:, None]
-    picture += np.column_stack([1 - clear - blue, blue]) @ np.array([_HORIZON, _ZENITH])
-    return (255 * picture).clip(0, 255).astype(np.uint8).reshape(height, width, 3)
+    colour *= (255 * light * clear)[:, None]
+    colour += np.column_stack([1 - clear - blue, blue]) @ (255 * np.array([_HORIZON, _ZENITH]))
+    return colour.astype(np.uint8).reshape(height, width, 3)
+
+
+@lru_cache(maxsize=len(_YAWS_DEG))
+def _rays(camera: Camera) -> Floats:
+    """(height * width, 3), through the middle of each pixel."""
+    pixels = np.stack(np.meshgrid(*map(np.arange, camera.size_px)), axis=-1)
+    return camera.rays(pixels.reshape(-1, 2) + 0.5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -51,8 +51,8 @@ def frontage(kerbs: Sequence[Floats], rng: np.random.Generator) -> Standing:
     return Standing.concatenate(rows)
 
 
-def clear_of(clutter: Standing, shapes: Sequence[shapely.Geometry], margin_m: float) -> Standing:
-    """The clutter that stays at least the margin from all of the shapes, seen from above."""
+def clear_of(clutter: Standing, shapes: Any, margin_m: float) -> Standing:
+    """The clutter that stays at least the margin from each of an array of shapely's shapes."""
     outlines = shapely.polygons(clutter.boxes.footprints())
     in_the_way, _ = shapely.STRtree(shapes).query(outlines, "dwithin", margin_m)
     return clutter[np.delete(np.arange(len(clutter)), in_the_way)]

@@ -220,7 +220,7 @@ def _try_change(i: int, agents: Records, lanes: Records, odds: Floats, now_s: fl
     for j, other in enumerate(agents):
         if j != i and lane in (other.lane, other.leaving, other.next):
             ahead_m = _along_m(other, lane, lanes) - along_m
-            if other.next == lane:
+            if lane not in (other.lane, other.leaving):  # It is about to come out of a junction.
                 ahead_m = other.along_m - lanes[other.lane].length_m - along_m
             rear, front = (me, other) if ahead_m > 0 else (other, me)
             needed_m = 2 + 0.8 * rear.speed_mps + 3 * max(rear.speed_mps - front.speed_mps, 0.0)

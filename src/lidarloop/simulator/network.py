@@ -65,7 +65,7 @@ class _Turn(IntEnum):
 
 _HALF_WIDTH_M = np.array([1.45, 0.5, 1.5])
 """By `User`: the room that a gated lane claims on each side."""
-_TURN_ODDS = {_Turn.LEFT: 0.35, _Turn.RIGHT: 0.7, _Turn.STRAIGHT: 1.0}
+_TURN_ODDS = {_Turn.LEFT: 0.45, _Turn.RIGHT: 1.0, _Turn.STRAIGHT: 1.0}
 _CROSSING_ODDS = 0.3
 _CORNERING_MPS2 = 3.2
 _MAIN_GREEN_SHARE = 0.68
@@ -245,7 +245,7 @@ def _add_footways(draft: _Draft, roads: Roads) -> None:
         draft.add(line[::step], User.PEDESTRIAN, **gate) for line, gate in ways for step in (1, -1)
     ]
     starts, ends = (np.array([complex(*draft.lines[n][k]) for n in lanes]) for k in (0, -1))
-    for before, after in np.argwhere(np.abs(ends[:, None] - starts) < 0.5).tolist():
+    for before, after in np.argwhere(np.abs(ends[:, None] - starts) < 1e-6).tolist():
         turning_back = before ^ 1 == after
         onward = _CROSSING_ODDS if ways[after // 2][1] else 1.0
         draft.odds[lanes[before], lanes[after]] = 0.02 if turning_back else onward

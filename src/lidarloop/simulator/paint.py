@@ -34,7 +34,7 @@ def ground_colours(roads: Roads, centre: Floats, xy: Floats) -> Floats:
         for bar in np.linspace(crossing[[0, 3]], crossing[[1, 2]], bars)[1:-1]:
             pen.line(cells(bar), _MARKING, width=4)
     column, row = ((xy - corner) / _CELL_M).clip(0, _CELLS - 1).astype(np.int64).T
-    return _COLOURS[np.asarray(plan)[row, column]]
+    return _COLOURS.take(np.asarray(plan)[row, column], axis=0)
 
 
 def _lines(side: Street) -> list[Floats]:

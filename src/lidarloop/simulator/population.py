@@ -74,7 +74,7 @@ def _starting_places(network: Network, rng: np.random.Generator) -> tuple[Ints, 
 
 def random_standing(roads: Roads, fleet: float, rng: np.random.Generator) -> Standing:
     """Vehicles in the parking lanes, and people who stand at the back of the pavement."""
-    full, people_per_m = rng.uniform(0.02, 0.22), rng.uniform(0.0, 0.006)
+    full, people_per_m = rng.uniform(0.02, 0.2), rng.uniform(0.0, 0.006)
     parked = [_parked(side, full, fleet, rng) for side in roads.sides if side.profile.parking]
     return Standing.concatenate(
         parked + [_idlers(side, people_per_m, fleet, rng) for side in roads.sides]

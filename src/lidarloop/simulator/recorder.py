@@ -42,7 +42,7 @@ class World:
     ground_colours: Callable[[Floats, Floats], Floats] | None = None
     """Gives the (P, 3) RGB of (P, 2) points, after a (2,) point that they lie around."""
     view: Area | None = None
-    """In the ego frame: where the traffic is complete, if that is not all round."""
+    """In the ego frame, within the range of truth: where traffic is complete, if not all round."""
 
 
 def record(world: World, seed: int, settings: SimulatorSettings) -> Recording:
@@ -92,8 +92,7 @@ class _Recorder:
             actors.timestamp_ns, actors.track, actors.category, boxes, np.ones(len(actors))
         )
         range_m, view = self._settings.truth_range_m, self._world.view
-        disc = shapely.Point(0, 0).buffer(range_m, quad_segs=32)
-        covered = disc if view is None else disc & view
+        covered = shapely.Point(0, 0).buffer(range_m, quad_segs=32) if view is None else view
         return Truth(
             everyone[boxes.range_m <= range_m],
             times_ns,

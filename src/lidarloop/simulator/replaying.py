@@ -38,7 +38,7 @@ def replay(traffic: Traffic, seed: int, settings: SimulatorSettings = DEFAULTS) 
         level,
         sweeps=len(settings.ticks_ns(max(span_s - FUTURE_S[-1], 0))),
         clutter=partial(_clutter, level),
-        view=_view(traffic),
+        view=_view(traffic, settings.truth_range_m),
     )
     return record(world, seed, settings)
 
@@ -68,7 +68,7 @@ def _resampled(actors: Tracks, times_ns: Ints) -> Tracks:
     return Tracks.concatenate(tracks)
 
 
-def _view(traffic: Traffic) -> Area | None:
+def _view(traffic: Traffic, range_m: float) -> Area | None:
     """The wedge ahead, if next to nobody was recorded beside or behind the ego."""
     ego = traffic.ego.boxes[nearest(traffic.ego.timestamp_ns, traffic.actors.timestamp_ns)]
     x, y = rotate_xy(traffic.actors.boxes.xy - ego.xy, -ego.yaw).T
@@ -76,7 +76,7 @@ def _view(traffic: Traffic) -> Area | None:
     bearing = np.abs(np.arctan2(y, x))[np.hypot(x, y) > 15]
     if len(bearing) == 0 or np.quantile(bearing, 0.99) > 1.3 * _FRONT_RAD:
         return None
-    rim = rotate_xy(np.array([LONGEST_RANGE_M + 1, 0]), np.linspace(-_FRONT_RAD, _FRONT_RAD, 17))
+    rim = rotate_xy(np.array([range_m, 0]), np.linspace(-_FRONT_RAD, _FRONT_RAD, 17))
     return shapely.Polygon([(0, 0), *rim])
 
 
@@ -90,7 +90,8 @@ def _clutter(traffic: Traffic, rng: np.random.Generator) -> Standing:
     sight_lines = shapely.linestrings(np.stack([seen_from, actors.boxes.xy], axis=1))
     behind = clear_of(frontage(kerbs, rng), sight_lines, margin_m=0.1)
     clutter = Standing.concatenate([street_furniture(kerbs, rng), behind])
-    return clear_of(clutter, [*trodden, shapely.linestrings(path)], margin_m=0.7)
+    off_the_path = clear_of(clutter, [shapely.LineString(path)], margin_m=2.0)
+    return clear_of(off_the_path, trodden, margin_m=0.7)
 
 
 def _carried_on(ego: Tracks) -> Floats:

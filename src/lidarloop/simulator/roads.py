@@ -20,7 +20,7 @@ CROSSING_INSET_M = 2.5
 
 _OUTER_STREET_M = 170.0
 """Long enough for the ends of the world to stay out of the sensors' range."""
-_CORNER_M = 3.0
+_CORNER_M = 3.6
 
 
 class Control(Enum):

@@ -15,14 +15,14 @@ LONGEST_RANGE_M = 110.0
 
 
 class SimulatorSettings(Settings):
-    duration_s: float | None = Field(None, ge=0, le=15)
+    duration_s: float | None = Field(default=None, ge=0, le=15)
     """From the first sweep to the last. Unset, it is 4.5 s (10 scenes), or all of a replay."""
-    sweep_hz: int = Field(4, ge=2, le=20, multiple_of=2)
+    sweep_hz: int = Field(default=4, ge=2, le=20, multiple_of=2)
     """Even, so that a sweep falls on each key frame."""
-    lidar: Lidar = Lidar(range_m=80.0)
+    lidar: Lidar = Lidar.model_validate({"range_m": 80.0})
     cameras: Literal["none", "front", "ring"] = "front"
     """`ring` is seven cameras that see all round. Each takes a picture at each key frame."""
-    image_px: int = Field(320, ge=16, le=2048)
+    image_px: int = Field(default=320, ge=16, le=2048)
     """The pictures' width. Their height is five eighths of it."""
 
     @field_validator("lidar")

@@ -44,8 +44,8 @@ def simulate_log(seed: int, index: int, settings: SimulatorSettings = DEFAULTS) 
 def _clutter(roads: Roads, ego_xy: Floats, rng: np.random.Generator) -> Standing:
     """Along the streets that the ego comes near, and off the other streets' pavements."""
     kerbs = [side.line(side.profile.kerb_m) for side in roads.sides]
-    path = shapely.multipoints(ego_xy[[0, len(ego_xy) // 2, -1]])
-    kerbs = [kerb for kerb in kerbs if path.distance(shapely.linestrings(kerb)) < LONGEST_RANGE_M]
+    path = shapely.MultiPoint(ego_xy[[0, len(ego_xy) // 2, -1]])
+    kerbs = [kerb for kerb in kerbs if path.distance(shapely.LineString(kerb)) < LONGEST_RANGE_M]
     paved = [shapely.Polygon(outline) for outline in roads.surfaces(PAVEMENT_M)]
     return Standing.concatenate(
         [street_furniture(kerbs, rng), clear_of(frontage(kerbs, rng), paved, margin_m=0.8)]

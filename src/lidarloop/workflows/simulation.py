@@ -1,0 +1,107 @@
+"""`simulate`: simulated or replayed logs, written in the Argoverse 2 layout."""
+
+import math
+import re
+import shutil
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from lidarloop import formats
+from lidarloop.errors import InputError
+from lidarloop.parallel import in_parallel
+from lidarloop.progress import Progress, silent, tracked
+from lidarloop.scene.traffic import Traffic
+from lidarloop.scene.truth import Recording
+from lidarloop.simulator import replay, simulate_log
+from lidarloop.simulator.settings import DEFAULTS, SimulatorSettings
+from lidarloop.staging import staged_folder
+
+BENCHMARK_LOGS = 60
+FIRST_TEST_INDEX = 10_000
+"""Test logs are numbered from here, so they stay the same however many others there are."""
+
+_Job = tuple[str, Callable[[], Recording]]
+"""A subfolder, and how to make a log for it."""
+
+
+@dataclass(frozen=True)
+class WrittenLog:
+    folder: Path
+    scenes: int
+    sweeps: int
+
+
+def simulate(
+    out: Path,
+    *,
+    traffic: Sequence[Path | Traffic] = (),
+    seed: int = 0,
+    logs: int | None = None,
+    test_logs: int | None = None,
+    settings: SimulatorSettings = DEFAULTS,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[WrittenLog]:
+    """Write `logs` (60) into `out/train` and `test_logs` (a quarter as many) into `out/test`.
+
+    With `traffic`, replay each of its logs straight into `out` instead. `overwrite` replaces logs
+    of the same names whole, and leaves others alone.
+    """
+    if seed < 0:
+        raise InputError(f"The seed {seed} is negative. Give 0 or more.")
+    if traffic and (logs, test_logs) != (None, None):
+        raise InputError(
+            "--traffic replays every log that it is given. Drop --logs and --test-logs."
+        )
+    jobs = _replays(traffic, seed, settings) if traffic else _towns(logs, test_logs, seed, settings)
+
+    with staged_folder(out, overwrite=overwrite) as staged:
+
+        def write(job: _Job) -> WrittenLog:
+            subfolder, make = job
+            recording = make()
+            log = recording.log
+            formats.write_argoverse(recording, staged / subfolder / log.id)
+            return WrittenLog(out / subfolder / log.id, len(log.scenes()), len(log.timestamps_ns))
+
+        written = list(tracked(in_parallel(write, jobs), len(jobs), "Simulating logs", progress))
+        for log in written:
+            if log.folder.exists():  # Or its old sweeps would be mixed in with the new.
+                shutil.rmtree(log.folder)
+    return written
+
+
+def _towns(
+    logs: int | None, test_logs: int | None, seed: int, settings: SimulatorSettings
+) -> list[_Job]:
+    logs = BENCHMARK_LOGS if logs is None else logs
+    test_logs = math.ceil(logs / 4) if test_logs is None else test_logs
+    if not 1 <= logs <= FIRST_TEST_INDEX:
+        raise InputError(f"Cannot simulate {logs} logs. Give from 1 to {FIRST_TEST_INDEX}.")
+    if test_logs < 0:
+        raise InputError(f"Cannot simulate {test_logs} test logs. Give 0 or more.")
+    splits = {"train": range(logs), "test": range(FIRST_TEST_INDEX, FIRST_TEST_INDEX + test_logs)}
+    return [
+        (split, partial(simulate_log, seed, index, settings))
+        for split, indices in splits.items()
+        for index in indices
+    ]
+
+
+def _replays(
+    sources: Sequence[Path | Traffic], seed: int, settings: SimulatorSettings
+) -> list[_Job]:
+    logs = [
+        traffic
+        for source in sources
+        for traffic in ([source] if isinstance(source, Traffic) else formats.read_traffic(source))
+    ]
+    for name, count in Counter(traffic.id for traffic in logs).items():
+        if count > 1:
+            raise InputError(f"The traffic holds the log {name} {count} times. Give it once.")
+        if re.search(r"[/\\\0]", name):
+            raise InputError(f"The traffic's log {name!r} cannot name a folder. Rename it.")
+    return [("", partial(replay, traffic, seed, settings)) for traffic in logs]
