@@ -37,6 +37,10 @@ def read_parquet(path: Path, kind: str) -> pa.Table:
         return pyarrow.parquet.ParquetFile(file).read()
 
 
+def arrow_schema(types: Mapping[str, type]) -> pa.Schema:
+    return pa.schema({name: _ARROW_TYPES[kind] for name, kind in types.items()})
+
+
 def columns_of(table: pa.Table, types: Mapping[str, type], path: Path) -> Columns:
     """The named columns as `int`, `float` or `str`, with no gaps and all numbers finite."""
     if missing := [name for name in types if name not in table.column_names]:

@@ -14,7 +14,7 @@ NONE = -1
 """The frame of an object row, and the track of a row that has none."""
 
 _NUMBERS = 17  # Frame, track, the 14 that every row has, and the score.
-_UPRIGHT_FROM_RECTIFIED = Pose(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
+UPRIGHT_FROM_RECTIFIED = Pose(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +47,13 @@ class KittiRows(Rows):
 
     def upright_boxes(self) -> Boxes:
         """The boxes about the rectified camera, with its axes renamed to forward, left and up."""
-        centre = _UPRIGHT_FROM_RECTIFIED.apply(self.location)
+        centre = UPRIGHT_FROM_RECTIFIED.apply(self.location)
         centre[:, 2] += self.hwl[:, 0] / 2
         return Boxes.upright(centre, self.hwl[:, ::-1], -self.rotation_y - np.pi / 2)
 
     def boxes(self, rectified_from_ego: Pose) -> Boxes:
         """The boxes in the ego frame, with the roll and pitch that the change of frame gives."""
-        upright_from_ego = _UPRIGHT_FROM_RECTIFIED @ rectified_from_ego
+        upright_from_ego = UPRIGHT_FROM_RECTIFIED @ rectified_from_ego
         return self.upright_boxes().transformed(upright_from_ego.inverse())
 
 

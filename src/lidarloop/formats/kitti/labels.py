@@ -1,0 +1,164 @@
+"""KITTI label files for any log: object rows for a lone frame, tracking rows for a sequence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from lidarloop.errors import InputError
+from lidarloop.formats.files import child
+from lidarloop.formats.kitti.log import TESTING, KittiLog, split_of
+from lidarloop.formats.kitti.rows import NONE, UPRIGHT_FROM_RECTIFIED, label_files, read_rows
+from lidarloop.formats.kitti.truth import observations_of, times_of
+from lidarloop.formats.labelled import LabelledLog
+from lidarloop.geometry import Bools, Boxes, Floats, Ints, Pose, Texts, wrap_angle
+from lidarloop.scene import Log, Observations
+from lidarloop.scene.clock import nearest
+
+_PLAIN_TILT_RAD = np.radians(3)
+"""More than the angle between any sensible LiDAR and camera."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Form:
+    """How one log's rows are named, numbered and placed."""
+
+    file: Path
+    """Relative to the folder of labels."""
+    camera: str
+    rectified_from_ego: Pose
+    times_ns: Mapping[int, int]
+    is_sequence: bool
+
+
+def write(labelled: Iterable[LabelledLog], folder: Path) -> Counter[str]:
+    dropped = Counter[str]()
+    for item in labelled:
+        form = _form_of(item.log)
+        path = folder / form.file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(_lines(item, form, dropped)), encoding="utf-8", newline="\n")
+    # The test split needs its own folder only beside the training split, whose names it shares.
+    if (folder / TESTING).is_dir() and not label_files(folder):
+        for path in label_files(folder / TESTING).values():
+            path.rename(folder / path.name)
+        (folder / TESTING).rmdir()
+    return +dropped
+
+
+def read(path: Path, logs: Sequence[Log]) -> dict[str, Observations]:
+    folders = (path, child(path, TESTING))
+    files = (
+        [f for d in folders if d.is_dir() for f in label_files(d).values()]
+        if path.is_dir()
+        else [path]
+    )
+    forms = {form.file: (log, form) for log in logs if log.cameras and (form := _form_of(log))}
+    labels = {}
+    for file in files:
+        names = [Path(f"{file.stem}.txt"), Path(TESTING, f"{file.stem}.txt")]
+        names = names[::-1] if split_of(file.parent) == TESTING else names
+        if (found := forms.get(names[0]) or forms.get(names[1])) is None:
+            raise InputError(f"{file} is named after no frame or log of the data. Give its data.")
+        log, form = found
+        if log.id in labels:
+            raise InputError(f"{file} labels {log.id} a second time. Remove one of the files.")
+        rows = read_rows([file])
+        rows = rows[~rows.dont_care]
+        times = times_of(rows, form.times_ns, file)
+        labels[log.id] = observations_of(rows, times, form.rectified_from_ego, file)
+    return labels
+
+
+def _form_of(log: Log) -> _Form:
+    if isinstance(log, KittiLog):
+        naming, rectified_from_ego = log.naming, log.calibration.rectified_from_ego
+        file = Path(TESTING if naming.split == TESTING else "", f"{naming.stem}.txt")
+        return _Form(file, naming.camera, rectified_from_ego, log.times_ns, naming.digits > 0)
+    if not log.cameras:
+        raise InputError(f"{log.id} has no camera, which KITTI rows need. Write parquet instead.")
+    front = max(log.cameras, key=lambda name: _forward_reach(log, name))
+    times_ns = dict(enumerate(log.timestamps_ns.tolist()))
+    camera_from_ego = log.cameras[front].camera_from_ego
+    return _Form(Path(f"{log.id}.txt"), front, camera_from_ego, times_ns, len(times_ns) > 1)
+
+
+def _forward_reach(log: Log, name: str) -> tuple[float, float]:
+    """Ranks cameras: the most forward-facing, and of those the widest."""
+    camera = log.cameras[name]
+    return round(camera.ego_from_camera.rotation[0, 2], 2), camera.size_px[0] / camera.focal_px[0]
+
+
+def _lines(item: LabelledLog, form: _Form, dropped: Counter[str]) -> list[str]:
+    observations = item.observations
+    if not len(observations):
+        return []
+    frames, boxes = _at_frames(item, form)
+    ltrb, seen = _boxes_2d(item, boxes, form.camera)
+    tracks = _track_numbers(observations.actor)
+    upright = boxes.transformed(UPRIGHT_FROM_RECTIFIED @ form.rectified_from_ego)
+    alpha, placement = _kitti_columns(upright)
+    lines, written = [], set[tuple[int, int]]()
+    for row in sorted(np.flatnonzero(seen), key=lambda row: frames[row]):
+        key = frames[row], tracks[row]
+        if key in written and tracks[row] != NONE:
+            dropped["boxes of a track that has one in the same frame"] += 1
+            continue
+        written.add(key)
+        words = [
+            *(map(str, key) if form.is_sequence else ()),
+            re.sub(r"[\s,;]+", "_", observations.category[row].strip()) or "Misc",
+            f"-1 -1 {alpha[row]:.6f}",
+            *(np.format_float_positional(round(v, 9), min_digits=2) for v in ltrb[row].tolist()),
+            *(f"{value:.6f}" for value in (*placement[row], observations.confidence[row])),
+        ]
+        lines.append(" ".join(words) + "\n")
+    tilted = np.abs(upright.angles[seen, :2]).max(axis=1, initial=0) > _PLAIN_TILT_RAD
+    dropped["roll and pitch of tilted boxes"] += int(tilted.sum())
+    dropped[f"boxes outside the view of {form.camera}"] += int((~seen).sum())
+    return lines
+
+
+def _at_frames(item: LabelledLog, form: _Form) -> tuple[Ints, Boxes]:
+    """Each observation's nearest frame, and its box in the ego frame of that time."""
+    log, observed_ns, boxes = item.log, item.observations.timestamp_ns, item.observations.boxes
+    last_ns = max(log.timestamps_ns[-1], observed_ns.max())
+    numbers, times = np.array(list(takewhile(lambda f: f[1] <= last_ns, form.times_ns.items()))).T
+    closest = nearest(times, observed_ns)
+    if log.trajectory is not None and (times[closest] != observed_ns).any():
+        poses = log.trajectory.at(times[closest]).inverse() @ log.trajectory.at(observed_ns)
+        boxes = boxes.transformed(poses)
+    return numbers[closest], boxes
+
+
+def _boxes_2d(item: LabelledLog, boxes: Boxes, camera: str) -> tuple[Floats, Bools]:
+    """(N, 4) boxes as they were given or else projected, and which of the rows have one."""
+    ltrb, seen = np.zeros((len(boxes), 4)), np.zeros(len(boxes), bool)
+    if item.sources is not None:
+        ltrb[:], seen[:] = item.sources.ltrb, item.sources.camera == camera
+    if len(others := np.flatnonzero(~seen)):
+        projected, seen[others] = item.log.cameras[camera].project_boxes(boxes[others])
+        ltrb[others] = projected.round(2)
+    return ltrb, seen
+
+
+def _kitti_columns(upright: Boxes) -> tuple[Floats, Floats]:
+    """(N,) alpha, and (N, 7) height, width, length, bottom centre and rotation_y."""
+    location = UPRIGHT_FROM_RECTIFIED.inverse().apply(upright.centre)
+    location[:, 1] += upright.size[:, 2] / 2
+    rotation_y = wrap_angle(-upright.yaw - np.pi / 2)
+    alpha = wrap_angle(rotation_y - np.arctan2(location[:, 0], location[:, 2]))
+    return alpha, np.column_stack([upright.size[:, ::-1], location, rotation_y])
+
+
+def _track_numbers(actors: Texts) -> list[int]:
+    """Ids that are numbers are kept. The others are numbered after them, as they appear."""
+    names = dict.fromkeys(actors.tolist())
+    numbers = {"": NONE} | {n: int(n) for n in names if re.fullmatch(r"0|[1-9]\d{0,8}", n)}
+    others = [name for name in names if name not in numbers]
+    numbers |= {name: n for n, name in enumerate(others, start=max(numbers.values()) + 1)}
+    return [numbers[actor] for actor in actors.tolist()]
