@@ -161,7 +161,7 @@ def _thresholds(hit_scores: Floats, objects: int) -> Floats:
     while start < len(scores):
         # Written as the official evaluator rounds it, since exact ties are common.
         next_is_nearer = recalls[start + 1 :] - wanted < wanted - recalls[start:-1]
-        rows.append(start + np.count_nonzero(next_is_nearer))
+        rows.append(start + int(next_is_nearer.sum()))
         start, wanted = rows[-1] + 1, wanted + 1 / (_SAMPLES - 1)
     return scores[rows]
 
@@ -190,7 +190,7 @@ def _overlapping(truth: KittiObjects, results: KittiObjects) -> _Pairs:
         near = np.abs(truth.boxes.xy[true, 0] - results.boxes.xy[found, 0]) < reach_m
         boxes = truth.boxes[true[near]], results.boxes[found[near]]
         iou[near, 1], iou[near, 2] = iou_bev(*boxes, paired=True), iou_3d(*boxes, paired=True)
-        parts.append(_Pairs(true, found, iou)[(iou > least_iou).any(axis=1)])
+        parts.append(_Pairs(true, found, iou)[iou.max(axis=1) > least_iou])
     return _Pairs.concatenate(parts)
 
 

@@ -71,7 +71,7 @@ def mark(answers: Answers, predictions: Predictions, plan: Plan | None = None) -
     if plan is not None and answers.human_xy is not None:
         drive = judge_plan(plan, labels[answers.counted], answers.human_xy)
     return Marks(
-        verdicts[verdicts.counted.any(axis=1)],
+        verdicts[np.flatnonzero(verdicts.counted.any(axis=1))],
         Finds(actor, predictions.score[finders], errors),
         drive,
     )

@@ -10,11 +10,11 @@ from lidarloop.settings import Settings
 class MetricSettings(Settings):
     """How models are scored."""
 
-    recall: float = Field(0.5, gt=0, le=1)
+    recall: float = Field(default=0.5, gt=0, le=1)
     """Forecasts are scored on a model's surest detections that find this share of the actors."""
     bands_m: tuple[PositiveFloat, ...] = (20.0, 40.0)
     """The ranges at which one band of AP ends and the next begins."""
-    resamples: int = Field(1000, ge=100)
+    resamples: int = Field(default=1000, ge=100)
     """How many times the logs are resampled for an interval."""
 
     @field_validator("bands_m")

@@ -32,11 +32,11 @@ _NUDGE_COST = 4.0
 class PlannerSettings(Settings):
     """The vehicle, and how fast it would like to go."""
 
-    length_m: float = Field(4.6, gt=0)
-    width_m: float = Field(1.8, gt=0)
+    length_m: float = Field(default=4.6, gt=0)
+    width_m: float = Field(default=1.8, gt=0)
     centre_ahead_m: float = 0.5
     """How far the middle of the vehicle lies ahead of the ego frame's origin."""
-    cruise_mps: float = Field(6.0, gt=0)
+    cruise_mps: float = Field(default=6.0, gt=0)
     """On a free road it makes for this speed, or keeps its present one if that is higher."""
 
 
