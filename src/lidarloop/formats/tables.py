@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lidarloop.errors import InputError
 from lidarloop.formats.files import reading
-from lidarloop.geometry import Floats, Ints, Texts
+from lidarloop.geometry import Bools, Floats, Ints, Texts
 
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
 
@@ -70,14 +70,16 @@ def spread(values: Floats, names: Sequence[str]) -> Columns:
     return dict(zip(names, np.ascontiguousarray(values.T), strict=True))
 
 
-def first_repeat(times: Ints, actors: Texts) -> int | None:
-    """The first row whose actor has an earlier row at the same time."""
+def repeats(times: Ints, actors: Texts) -> Bools:
+    """(N,): the rows whose actor has an earlier row at the same time."""
     order = np.lexsort((times, actors))
     earlier, later = order[:-1], order[1:]
-    repeats = later[(times[earlier] == times[later]) & (actors[earlier] == actors[later])]
-    return int(repeats.min()) if len(repeats) else None
+    repeated = np.zeros(len(times), bool)
+    repeated[later] = (times[earlier] == times[later]) & (actors[earlier] == actors[later])
+    return repeated
 
 
 def refuse_repeats(times: Ints, actors: Texts, path: Path) -> None:
-    if (row := first_repeat(times, actors)) is not None:
+    if (repeated := repeats(times, actors)).any():
+        row = repeated.argmax()
         raise InputError(f"{path} has two rows for {actors[row]} at {times[row]} ns. Remove one.")

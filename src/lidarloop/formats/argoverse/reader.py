@@ -6,7 +6,6 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from lidarloop.errors import InputError
 from lidarloop.formats import pictures
@@ -28,8 +27,6 @@ from lidarloop.scene import Image, LaneMap, Log, Observations, Sweep
 from lidarloop.scene.coverage import NOWHERE
 from lidarloop.scene.truth import Recording, Truth
 
-_ALL_ROUND = shapely.Point(0, 0).buffer(150.0)
-"""The range within which Argoverse 2 itself scores detections."""
 _END_MARK = b"ARROW1"
 
 
@@ -133,5 +130,4 @@ def _truth(path: Path, sweeps_ns: Ints, extent: Extent) -> Truth:
     labelled = np.union1d(times, extent.empty_ns)
     if len(labelled) == 0:  # As in every layout, an empty label file says that nobody is there.
         labelled = sweeps_ns
-    area = _ALL_ROUND if extent.view is None else extent.view
-    return Truth(observations, labelled, lambda time: area if time in labelled else NOWHERE)
+    return Truth(observations, labelled, lambda t: extent.coverage if t in labelled else NOWHERE)

@@ -39,7 +39,7 @@ def write(recording: Recording, folder: Path) -> None:
             write_lane_map(lane_map, _place(staged, layout.MAP, name))
         if truth:
             write_feather(_annotations(observations, counts), staged / layout.ANNOTATIONS)
-        write_extent(Extent(log.view, np.setdiff1d(labelled_ns, observations.timestamp_ns)), staged)
+        write_extent(Extent.of(log.view, truth), staged)
 
 
 def _write_sweeps(log: Log, observations: Observations, folder: Path) -> tuple[Floats, Ints]:

@@ -34,8 +34,8 @@ def read(files: Sequence[Path], frames: Frames) -> Iterator[Sheet]:
 def _add_row(sheet: Sheet, fields: list[str], origin: str, names: dict[int, str]) -> None:
     if len(fields) < 5 or not all(map(is_number, fields)) or not float(fields[0]).is_integer():
         raise InputError(
-            f"{origin}: not a YOLO row, which is a class number and then x, y, width and height, "
-            "with decimal points. Correct or remove the line."
+            f"{origin}: not a YOLO row, which is a class number and then x, y, width and height. "
+            "Correct or remove the line."
         )
     number, values = int(float(fields[0])), [float(field) for field in fields[1:]]
     # A tracker writes a score and then an id, which is as many columns as a triangle has.

@@ -65,7 +65,16 @@ def label_files(folder: Path) -> dict[str, Path]:
 
 def fields_of(text: str) -> list[list[str]]:
     """Each line's fields, parted by spaces, tabs, commas or semicolons."""
-    return [line.split() for line in text.replace(",", " ").replace(";", " ").splitlines()]
+    split = _split_with_commas if "," in text else str.split
+    return list(map(split, text.replace(";", " ").splitlines()))
+
+
+def _split_with_commas(line: str) -> list[str]:
+    """Where spaces part the fields, a comma within a number is its decimal mark."""
+    words = [word.strip(",") for word in line.split()]
+    if len(words) < 3:
+        return line.replace(",", " ").split()
+    return [word if "." in line else word.replace(",", ".") for word in words if word]
 
 
 def read_rows(paths: Sequence[Path], *, finite: bool = True) -> KittiRows:

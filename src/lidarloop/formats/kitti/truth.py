@@ -10,7 +10,7 @@ from lidarloop.errors import InputError
 from lidarloop.formats.kitti.calibration import RANGE_M
 from lidarloop.formats.kitti.log import KittiLog
 from lidarloop.formats.kitti.rows import NONE, KittiRows, read_rows
-from lidarloop.formats.tables import first_repeat
+from lidarloop.formats.tables import repeats
 from lidarloop.geometry import Bools, Camera, Floats, Ints, Pose
 from lidarloop.scene import Area, Observations
 from lidarloop.scene.coverage import NOWHERE
@@ -44,11 +44,10 @@ def observations_of(
     rows: KittiRows, times_ns: Ints, rectified_from_ego: Pose, path: Path
 ) -> Observations:
     """A row with no track id is an actor of its own, named by its line."""
-    _refuse(rows, (rows.hwl <= 0).any(axis=1), path, "no 3D box, as a size is not positive")
+    _refuse(rows, rows.hwl.min(axis=1) <= 0, path, "no 3D box, as a size is not positive")
     by_line = np.strings.add("line-", rows.line.astype(str))
     actors = np.where(rows.track == NONE, by_line, rows.track.astype(str))
-    repeated = np.arange(len(rows)) == first_repeat(times_ns, actors)
-    _refuse(rows, repeated, path, "this track has a box in this frame already")
+    _refuse(rows, repeats(times_ns, actors), path, "this track has a box in this frame already")
     confidence = np.nan_to_num(rows.score, nan=1.0)
     return Observations(times_ns, actors, rows.category, rows.boxes(rectified_from_ego), confidence)
 
