@@ -1,10 +1,12 @@
 """The command line. Each command imports its workflow when it runs, so that help is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
 
-from lidarloop.cli import lift, score, simulate
+from lidarloop.cli import experiments, lift, project, score, simulate, tasks
 from lidarloop.cli.terminal import complain
 from lidarloop.errors import InputError
 
@@ -15,12 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (lift, score, simulate):
+for commands in (experiments, lift, project, tasks, score, simulate):
     app.add_typer(commands.app)
 
 
 def main() -> None:
     """Exit with 0 for success, 1 for errors found in the data, and 2 for unusable input."""
+    # Walking numba's and torch's objects at import and at exit would add half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="lidarloop")
     except InputError as error:

@@ -30,6 +30,10 @@ def figure(value: float | None, decimals: int = 2) -> str:
     return "-" if value is None else f"{value:.{decimals}f}"
 
 
+def hours(seconds: float) -> str:
+    return f"{seconds / 3600:.1f}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Plain aligned columns, the first to the left. Never wrapped, so that it can be piped."""
     table = [header, *rows]

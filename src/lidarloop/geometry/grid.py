@@ -12,9 +12,9 @@ from lidarloop.settings import Settings
 class Grid(Settings):
     """A square about the ego, cut into cells that are numbered along y first."""
 
-    range_m: float = Field(50.0, ge=5, le=200)
+    range_m: float = Field(default=50.0, ge=5, le=200)
     """Half the side of the square that is labelled, trained on and scored."""
-    cells: int = Field(20, ge=1, le=200)
+    cells: int = Field(default=20, ge=1, le=200)
     """Regions along each side. 1 buys whole scenes."""
 
     @property

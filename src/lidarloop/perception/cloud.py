@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from lidarloop.geometry import Bools, Floats, Ground, Ints, Pose, jit
+from lidarloop.geometry import Floats, Ground, Ints, Pose, jit
 from lidarloop.scene import NS_PER_S, Log, Scene
 from lidarloop.scene.clock import nearest
 
@@ -45,7 +45,8 @@ class Cloud:
         log, now_ns, reach_m = scene.log, scene.timestamp_ns, range_m + _MARGIN_M
         points = scene.sweep().points
         ground = Ground.under(points)
-        past_cm, ages_s = [np.empty((0, 3), np.int16)] * len(PAST_S), np.zeros(len(PAST_S))
+        past_cm: list[Ints] = [np.empty((0, 3), np.int16)] * len(PAST_S)
+        ages_s = np.zeros(len(PAST_S))
         lanes: Floats = np.empty((0, 4), np.float32)
         if log.trajectory is not None:
             for index, then_ns in enumerate(_past_times(scene)):
@@ -130,7 +131,7 @@ def _thin(points: Floats, ground_z: Floats, reach_m: float, bodies_only: bool) -
 def _lanes_near(log: Log, ego_from_world: Pose, reach_m: float) -> Floats:
     places, directions = _lane_points(log)
     xy = ego_from_world.apply(places)[:, :2]
-    near: Bools = (np.abs(xy) < reach_m).all(axis=1)
+    near = np.abs(xy).max(axis=1) < reach_m
     along = directions[near] @ ego_from_world.rotation[:2].T
     return np.hstack([xy[near], along]).astype(np.float32)
 

@@ -69,7 +69,7 @@ class Example:
         taught &= (np.abs(boxes.xy) <= cloud.range_m).all(axis=1)
         bottom_m = boxes.centre[:, 2] - boxes.size[:, 2] / 2 - cloud.ground.z_at(boxes.xy)
         actors = [boxes.xy, bottom_m, boxes.size, boxes.yaw, class_index, labels.confidence]
-        other_places = _other_places(cloud, covered.any(axis=-1), rng)
+        other_places = _other_places(cloud, covered.max(axis=-1), rng)
         return cls(
             cloud.near(np.vstack([boxes.xy[taught], other_places]), _CROP_REACH_M),
             covered,

@@ -45,6 +45,11 @@ class Store:
     def logs(self) -> list[KnownLog]:
         return [KnownLog(*row) for row in self._db.execute("SELECT * FROM logs ORDER BY id")]
 
+    def logs_in_use(self) -> set[str]:
+        """The ids of the logs of which something is labelled or on order."""
+        rows = self._db.execute("SELECT DISTINCT log FROM standing WHERE state != 'cancelled'")
+        return {log for (log,) in rows}
+
     def put_logs(self, logs: Iterable[KnownLog]) -> None:
         """Add new logs, and note where known ones are now."""
         with self.transaction():

@@ -20,6 +20,13 @@ def within(area: Area, xy: Floats) -> Bools:
     return shapely.intersects_xy(area, xy[..., 0], xy[..., 1])
 
 
+def surface(area: Area) -> Area:
+    """Without the lines and points that are left where two areas only touch."""
+    if isinstance(area, shapely.GeometryCollection):
+        return shapely.union_all([NOWHERE, *(part for part in area.geoms if part.area)])
+    return area
+
+
 @dataclass(frozen=True)
 class Coverage:
     """By class name, the area in which every actor's centre is known. Outside it nothing is.

@@ -16,7 +16,7 @@ from lidarloop.settings import Settings
 class SelectionSettings(Settings):
     entropy: Literal["both", "forecast", "detection"] = "both"
     """What fine-grained selection is unsure of: "forecast", "detection" or "both"."""
-    actors_per_scene: int = Field(5, ge=0)
+    actors_per_scene: int = Field(default=5, ge=0)
     """A scene that is opened gets about this many actors at least. Sparser labels train badly."""
     beyond_view: bool = False
     """Also buy ground that the data's layout cannot hold labels for: in KITTI, off camera."""
@@ -46,8 +46,8 @@ def by_entropy(pool: Candidates, settings: SelectionSettings, rng: np.random.Gen
 
 
 STRATEGIES: Mapping[str, Strategy] = {
-    "random-regions": Strategy(by_chance, needs_model=False, fills_scenes=False),
     "fine-grained": Strategy(by_entropy, needs_model=True, fills_scenes=True),
+    "random-regions": Strategy(by_chance, needs_model=False, fills_scenes=False),
 }
 DEFAULT_STRATEGY = "fine-grained"
 

@@ -1,0 +1,185 @@
+"""The commands of a labelling project."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lidarloop.cli.options import (
+    BudgetOption,
+    DataArguments,
+    ProjectArgument,
+    RouteOption,
+    SeedOption,
+    SettingsOption,
+    StepsOption,
+    TestLogsOption,
+    config_from,
+)
+from lidarloop.cli.terminal import AsJson, figure, hours, print_table, shown_progress, warn
+
+if TYPE_CHECKING:
+    from lidarloop.workflows.adding import Added
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    project: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    data: DataArguments,
+    test: TestLogsOption = None,
+    settings: SettingsOption = None,
+) -> None:
+    """Start a labelling project on some logs, which stay where they are."""
+    from lidarloop.workflows import adding
+
+    with shown_progress() as progress:
+        config = config_from(settings)
+        added = adding.init(project, data, test_logs=test or (), config=config, progress=progress)
+    _print_added(added)
+
+
+@app.command()
+def add(
+    project: ProjectArgument,
+    data: DataArguments,
+    with_labels: Annotated[
+        bool, typer.Option("--with-labels", help="Take over the data's own 3D labels.")
+    ] = False,
+    test: TestLogsOption = None,
+) -> None:
+    """Add new logs to a project, or tell it where its logs have moved to."""
+    from lidarloop.workflows import adding
+
+    with shown_progress() as progress:
+        added = adding.add(
+            project, data, with_labels=with_labels, test_logs=test or (), progress=progress
+        )
+    _print_added(added)
+
+
+@app.command()
+def select(
+    project: ProjectArgument,
+    budget: BudgetOption,
+    strategy: Annotated[str, typer.Option(help="fine-grained or random-regions.")] = "fine-grained",
+    route: RouteOption = "draw",
+    seed: SeedOption = 0,
+) -> None:
+    """Open a round: choose the regions that are most worth labelling."""
+    from lidarloop.workflows import rounds
+
+    with shown_progress() as progress:
+        chosen = rounds.select(
+            project, budget, strategy=strategy, route=route, seed=seed, progress=progress
+        )
+    warn(chosen.warnings)
+    regions, scenes = chosen.regions, {region.scene for region in chosen.regions}
+    typer.echo(
+        f"Round {chosen.round}: {len(regions)} regions in {len(scenes)} scenes, "
+        f"by {chosen.strategy}. Expect about {sum(r.estimated_labels for r in regions):.0f} labels "
+        f"and {hours(sum(r.estimated_s for r in regions))} hours of labelling."
+    )
+
+
+@app.command()
+def cancel(project: ProjectArgument) -> None:
+    """Give up the open round's undelivered regions, so that they can be bought again."""
+    from lidarloop.workflows import rounds
+
+    typer.echo(f"Cancelled {rounds.cancel(project)} regions.")
+
+
+@app.command()
+def train(project: ProjectArgument, steps: StepsOption = None, seed: SeedOption = 0) -> None:
+    """Train detection and forecasting on all the labels so far."""
+    from lidarloop.workflows import modelling
+
+    with shown_progress() as progress:
+        weights = modelling.train(project, steps=steps, seed=seed, progress=progress)
+    typer.echo(f"Wrote {weights}")
+
+
+@app.command()
+def evaluate(
+    project: ProjectArgument,
+    on: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DATA", help="Labelled data to use in place of the held-out logs."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score the newest model on labelled logs that it did not train on."""
+    from lidarloop.workflows import modelling
+
+    with shown_progress() as progress:
+        result = modelling.evaluate(project, on or None, progress=progress)
+    scores = result.scores
+    warn([*result.warnings, *scores.notes])
+    if as_json:
+        typer.echo(scores.model_dump_json(indent=2))
+        return
+    typer.echo(f"The model of round {result.round}, on {scores.scenes} scenes:")
+    print_table(
+        ["class", "actors", "AP BEV 0.5", "AP BEV 0.7", "AP 3D 0.5", "AP centre"],
+        (
+            [name, str(ap.actors), *map(figure, (ap.bev_50, ap.bev_70, ap.iou_3d_50, ap.centre))]
+            for name, ap in scores.classes.items()
+        ),
+    )
+    typer.echo(
+        f"mAP {figure(scores.map)}; meanADE {figure(scores.mean_ade_m)} m, "
+        f"and {figure(scores.moving_ade_m)} m for moving actors."
+    )
+
+
+@app.command()
+def status(project: ProjectArgument, as_json: AsJson = False) -> None:
+    """Show the rounds so far, and what they cost."""
+    from lidarloop.workflows import rounds
+
+    now = rounds.status(project)
+    if as_json:
+        typer.echo(json.dumps(asdict(now), indent=2))
+        return
+    typer.echo(
+        f"{now.logs} logs, {now.held_out_logs} of them with scenes held out. "
+        f"{now.labels} labels in {now.rounds} rounds, for {hours(now.spent_s)} labeller hours."
+    )
+    if now.by_round:
+        print_table(
+            ["round", "strategy", "regions", "waiting", "labels (est.)", "hours (est.)", "model"],
+            (
+                [
+                    *map(str, (r.number, r.strategy, r.regions, r.waiting)),
+                    f"{r.labels} ({r.estimated_labels:.0f})",
+                    f"{hours(r.spent_s)} ({hours(r.estimated_s)})",
+                    "trained" if r.number in now.trained_rounds else "-",
+                ]
+                for r in now.by_round
+            ),
+        )
+
+
+@app.command()
+def report(project: ProjectArgument) -> None:
+    """Write one page on what the labels cost and what they bought."""
+    from lidarloop.cli.experiments import print_results
+    from lidarloop.workflows import modelling
+
+    with shown_progress() as progress:
+        results = modelling.write_report(project, progress=progress)
+    print_results(results, project)
+
+
+def _print_added(added: "Added") -> None:
+    warn(added.warnings)
+    moved = f", and {added.moved_logs} found in a new place" if added.moved_logs else ""
+    labels = f" Took over {added.labels} labels." if added.labels else ""
+    typer.echo(
+        f"{added.new_logs} new logs{moved}.{labels} The project has {added.pool_scenes} scenes to "
+        f"buy from, and {added.test_scenes} held out for testing."
+    )

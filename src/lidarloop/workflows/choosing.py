@@ -1,0 +1,103 @@
+"""From a pool and a model to the regions that are worth buying."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from lidarloop.costs import Budget, Route
+from lidarloop.errors import InputError
+from lidarloop.parallel import in_parallel
+from lidarloop.perception.blobs import ACTORS_PER_BLOB, blobs
+from lidarloop.progress import Progress, silent, tracked
+from lidarloop.project import Region
+from lidarloop.scene import FUTURE_S, NS_PER_S, Area, Scene
+from lidarloop.scene.candidates import Candidates
+from lidarloop.scene.coverage import NOWHERE, surface
+from lidarloop.selection import Strategy, buying_order, candidates_of
+from lidarloop.workflows.campaign import Campaign
+
+if TYPE_CHECKING:
+    from lidarloop.perception.model import Model
+
+_FOLLOWED_SHARE = 0.75
+"""Of the future that a log has left: half of real vehicles leave before 5 s."""
+
+
+def ranked_regions(
+    campaign: Campaign,
+    strategy: Strategy,
+    model: "Model | None",
+    route: Route,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+) -> Iterator[Region]:
+    """Every region that is still for sale, best first, with what it is expected to cost."""
+    config, scenes, bought = campaign.config, campaign.split.pool, campaign.store.bought()
+    if route is Route.LIFT and not any(scene.log.cameras for scene in scenes):
+        raise InputError("The lift route needs a camera, and these logs have none. Use draw.")
+
+    @cache
+    def for_sale(index: int) -> Area:
+        scene = scenes[index]
+        return _on_offer(campaign, scene, route).difference(bought.get(scene.key, NOWHERE))
+
+    def survey(index: int) -> Candidates:
+        cloud = campaign.cloud(scenes[index])
+        hints = blobs(cloud), ACTORS_PER_BLOB
+        predictions = model.predict(cloud) if model and strategy.needs_model else None
+        points_xy = cloud.points[:, :2]
+        return candidates_of(index, config.grid, for_sale(index), points_xy, hints, predictions)
+
+    if not scenes:
+        return
+    surveys = in_parallel(survey, range(len(scenes)))
+    pool = Candidates.concatenate(list(tracked(surveys, len(scenes), "Scoring the pool", progress)))
+    opened = set()
+    for row in buying_order(pool, strategy, config.selection, rng):
+        index, labels = int(pool.scene[row]), float(pool.expected_labels[row])
+        area = surface(config.grid.polygons(pool.cell[[row]])[0].intersection(for_sale(index)))
+        seconds = labels * config.prices.label_s(route, _expected_future_s(scenes[index]))
+        seconds += config.prices.region_s(area.area, opens_scene=index not in opened)
+        opened.add(index)
+        yield Region(scenes[index].key, area, route, labels, seconds)
+
+
+def affordable(regions: Iterable[Region], budget: Budget) -> list[Region]:
+    """The longest start of the list whose estimated cost is within the budget."""
+    chosen: list[Region] = []
+    labels = seconds = 0.0
+    for region in regions:
+        labels, seconds = labels + region.estimated_labels, seconds + region.estimated_s
+        if budget.share(labels, seconds) > 1:
+            if not chosen:
+                raise InputError(
+                    f"A budget of {budget} buys nothing: the first region is expected to hold "
+                    f"{labels:.1f} labels and take {seconds:.0f} s. Give a larger one."
+                )
+            break
+        chosen.append(region)
+    return chosen
+
+
+def cameras_view(scene: Scene, range_m: float) -> Area:
+    """The ground that some camera faces, out to the corners of a grid of that range."""
+    return shapely.union_all([camera.view(2 * range_m) for camera in scene.log.cameras.values()])
+
+
+def _on_offer(campaign: Campaign, scene: Scene, route: Route) -> Area:
+    area: Area = campaign.config.grid.outline
+    if scene.log.view is not None and not campaign.config.selection.beyond_view:
+        area = area.intersection(scene.log.view)
+    if route is Route.LIFT:
+        area = area.intersection(cameras_view(scene, campaign.config.grid.range_m))
+    return area
+
+
+def _expected_future_s(scene: Scene) -> float:
+    if scene.log.trajectory is None:
+        return 0.0
+    left_s = (scene.log.trajectory.timestamps_ns[-1] - scene.timestamp_ns) / NS_PER_S
+    return _FOLLOWED_SHARE * float(np.clip(left_s, 0, FUTURE_S[-1]))

@@ -1,0 +1,151 @@
+"""A labeller who answers from the truth, and charges what a person would."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lidarloop.costs import Route
+from lidarloop.geometry import Bools, Floats, iou_bev
+from lidarloop.project import Delivered, Region
+from lidarloop.scene import (
+    IGNORED,
+    NS_PER_S,
+    STEP_S,
+    STEPS,
+    Area,
+    Coverage,
+    Observations,
+    Scene,
+    SceneKey,
+)
+from lidarloop.scene.clock import key_times
+from lidarloop.scene.coverage import surface, within
+from lidarloop.scene.truth import Truth
+from lidarloop.workflows import labeller_2d
+from lidarloop.workflows.campaign import Campaign
+
+if TYPE_CHECKING:
+    from lidarloop.perception.model import Model
+
+_GOOD_PRE_LABEL_IOU = 0.5
+_SHOWN_SCORE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class _Sight:
+    """What one scene shows a labeller."""
+
+    area: Area
+    """Where they can tell that nothing is missing."""
+    now: Observations
+    later: Observations
+    """The same actors at the steps of their futures."""
+    pre_labelled: frozenset[str]
+    """The actors that have a good pre-label."""
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedLabeller:
+    """Labels every actor that shows in a region, and follows it for as long as the truth does."""
+
+    campaign: Campaign
+    truth: Callable[[str], Truth]
+    """By log id."""
+    model: "Model | None" = None
+    """Pre-labels for the `correct` route. Without a good one, a box is drawn, at that price."""
+
+    def quote(self, regions: Iterable[Region]) -> Iterator[tuple[Region, Delivered]]:
+        """Work down the list, one region at a time, so that a caller can stop at a budget.
+
+        The boxes are still the truth's: pass what is bought through `finish`.
+        """
+        store, sight = self.campaign.store, cache(self._sight)
+        classes = self.campaign.config.class_map()
+        till = _Till(self.campaign, cache(store.paid_for))
+        done = {key: set(actors) for key, actors in store.labelled_actors().items()}
+        for region in regions:
+            seen = sight(region.scene, region.route)
+            # An actor on the edge between two regions goes with the one that is bought first.
+            taken = done.setdefault(region.scene, set())
+            fresh = np.array([actor not in taken for actor in seen.now.actor], bool)
+            now = seen.now[within(region.area, seen.now.boxes.xy) & fresh]
+            taken.update(now.actor)
+            wanted = now.actor[classes.index_of(now.category) != IGNORED]
+            rows = Observations.concatenate([now, seen.later[np.isin(seen.later.actor, wanted)]])
+            routes = tuple(_route(region.route, actor in seen.pre_labelled) for actor in rows.actor)
+            overhead_s, costs_s, drawn_s = till.charge(
+                region, rows, routes, np.isin(rows.actor, wanted)
+            )
+            coverage = Coverage.of(surface(region.area & seen.area), classes.names)
+            yield (
+                region,
+                Delivered(coverage, rows, routes, costs_s, overhead_s, len(wanted), drawn_s),
+            )
+
+    def finish(
+        self, quoted: list[tuple[Region, Delivered]], rng: np.random.Generator
+    ) -> list[Delivered]:
+        """Put lifted boxes in place of the true ones, wherever only 2D boxes were paid for."""
+        return labeller_2d.lifted(self.campaign.logs, quoted, rng)
+
+    def _sight(self, key: SceneKey, route: Route) -> _Sight:
+        scene = Scene(self.campaign.logs[key.log], key.timestamp_ns)
+        truth, sweep = self.truth(key.log), scene.sweep()
+        everything, area = truth.observations, truth.coverage(key.timestamp_ns)
+        now = everything[everything.timestamp_ns == key.timestamp_ns]
+        later = everything[np.isin(everything.timestamp_ns, _future_times(scene, truth))]
+        shown: Bools = now.boxes.count_points(sweep.points) > 0
+        if route is Route.LIFT:
+            area = area.intersection(labeller_2d.unhidden(self.campaign, scene))
+            shown &= labeller_2d.can_be_boxed(scene.log, now)
+            later = later[labeller_2d.can_be_boxed(scene.log, later)]
+        now = now[shown & within(area, now.boxes.xy)]
+        pre_labelled: frozenset[str] = frozenset()
+        if route is Route.CORRECT and self.model:
+            guesses = self.model.predict(self.campaign.cloud(scene))
+            overlap = iou_bev(now.boxes, guesses.boxes[guesses.score >= _SHOWN_SCORE])
+            pre_labelled = frozenset(now.actor[(overlap >= _GOOD_PRE_LABEL_IOU).any(axis=1)])
+        return _Sight(area, now, later, pre_labelled)
+
+
+@dataclass(eq=False)
+class _Till:
+    """Prices one delivery. A scene is opened once, and no observation is paid for twice."""
+
+    campaign: Campaign
+    paid_for: Callable[[str], dict[tuple[int, str], Route]]
+    opened: set[SceneKey] = field(default_factory=set)
+
+    def charge(
+        self, region: Region, rows: Observations, routes: tuple[Route, ...], billable: Bools
+    ) -> tuple[float, Floats, float]:
+        """The region's overhead, each row's cost, and what all of it would cost if drawn."""
+        prices, paid = self.campaign.config.prices, self.paid_for(region.scene.log)
+        overhead_s = prices.region_s(region.area.area, region.scene not in self.opened)
+        self.opened.add(region.scene)
+        costs_s, drawn_s = np.zeros(len(rows)), overhead_s
+        for row in np.flatnonzero(billable):
+            key, route = (int(rows.timestamp_ns[row]), str(rows.actor[row])), routes[row]
+            if key in paid and (paid[key] is not Route.LIFT or route is Route.LIFT):
+                continue
+            paid[key] = route
+            future_s, boxes = (0.0, 1) if key[0] == region.scene.timestamp_ns else (STEP_S, 0)
+            costs_s[row] = prices.label_s(route, future_s, boxes)
+            drawn_s += prices.label_s(Route.DRAW, future_s, boxes)
+        return overhead_s, costs_s, drawn_s
+
+
+def _route(ordered: Route, pre_labelled: bool) -> Route:
+    return Route.DRAW if ordered is Route.CORRECT and not pre_labelled else ordered
+
+
+def _future_times(scene: Scene, truth: Truth) -> np.ndarray:
+    """On the log's own 2 Hz clock, so that the futures of neighbouring scenes share their boxes."""
+    if scene.log.trajectory is None:
+        return np.empty(0, np.int64)
+    times = key_times(truth.timestamps_ns, STEP_S, int(scene.log.timestamps_ns[0]))
+    steps = (times - scene.timestamp_ns) / (STEP_S * NS_PER_S)
+    return times[(steps > 0) & (steps < STEPS + 0.7)]

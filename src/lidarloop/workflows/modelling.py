@@ -1,0 +1,125 @@
+"""`train`, `evaluate` and `report`: a project's models, and what they are worth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lidarloop.errors import InputError
+from lidarloop.metrics import Scores
+from lidarloop.progress import Progress, silent
+from lidarloop.report import Results
+from lidarloop.scene.truth import Recording
+from lidarloop.selection import DEFAULT_STRATEGY
+from lidarloop.staging import staged_file, staged_folder
+from lidarloop.workflows.campaign import generator
+from lidarloop.workflows.evaluation import Exam
+from lidarloop.workflows.learning import exam_of, learn, sit
+from lidarloop.workflows.projects import Project, is_same, open_project
+from lidarloop.workflows.sources import Data, Where, fingerprint, open_data, truths_of
+from lidarloop.workflows.split import WHOLE_LOG, Split
+from lidarloop.workflows.summary import describe, pictures_of, run_of, write_results
+
+_PICTURES = 6
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    round: int
+    """After which the model was trained."""
+    scores: Scores
+    warnings: list[str]
+
+
+def train(
+    project: Where, *, steps: int | None = None, seed: int = 0, progress: Progress = silent
+) -> Path:
+    """Train on every label so far, from the weights of the round before, and give the new file."""
+    with open_project(project) as opened:
+        delivered = [r.number for r in opened.store.rounds() if r.regions > r.waiting]
+        number = max(delivered, default=0)
+        training = opened.config.with_steps(steps).training
+        start, rng = opened.newest_model(before=number), generator(seed, number, "train")
+        model = learn(opened.campaign, training, start, rng, progress)
+        with staged_file(opened.weights(number), overwrite=True) as staged:
+            model.save(staged)
+        return opened.weights(number)
+
+
+def evaluate(project: Where, on: Data | None = None, *, progress: Progress = silent) -> Evaluation:
+    """Score the newest model against the truth of the held-out logs, or of other data.
+
+    Of other data, the logs that the model was trained on are left out.
+    """
+    with open_project(project) as opened:
+        number, model = next(opened.models(), (0, None))
+        if model is None:
+            raise InputError(f"{opened.folder} has no model of its classes. Run `lidarloop train`.")
+        if on is None:
+            recordings, split = list(opened.recordings.values()), opened.campaign.split
+        else:
+            recordings = open_data(on)
+            split = _unseen(opened, recordings)
+        exam = _exam(opened, split, recordings, progress)
+        if not exam.scenes:
+            raise InputError(
+                "There is no scene with 3D labels to score on that was kept out of training. "
+                "Give other labelled data with --on."
+            )
+        (scores,) = exam.score(sit(exam, [model], opened.config.grid, progress=progress))
+        warnings = split.warnings()
+        if on is not None and split.pool:
+            warnings.append(
+                f"{len(split.pool)} scenes are left out, as their logs were trained on."
+            )
+        return Evaluation(number, scores, warnings)
+
+
+def write_report(project: Where, *, progress: Progress = silent) -> Results:
+    """Write `report.html` and `results.json` in the project, with each round's model scored."""
+    with open_project(project) as opened:
+        campaign, models = opened.campaign, dict(opened.models())
+        rounds, warnings = opened.store.rounds(), opened.warnings()
+        scores, tested = {}, campaign.split.test
+        if models:
+            exam = _exam(opened, campaign.split, list(opened.recordings.values()), progress)
+            if exam.scenes:
+                marks = sit(exam, list(models.values()), opened.config.grid, progress=progress)
+                scores, tested = dict(zip(models, exam.score(marks), strict=True)), exam.scenes
+                warnings += campaign.split.warnings()
+            else:
+                warnings.append("No held-out scene has 3D labels, so the models are not scored.")
+        strategy, route = (
+            (rounds[-1].strategy, rounds[-1].route) if rounds else (DEFAULT_STRATEGY, "draw")
+        )
+        results = Results(
+            title=opened.folder.resolve().name,
+            data=describe(campaign.split, tested),
+            classes=tuple(opened.config.classes),
+            runs=(run_of(campaign, strategy, route, 0, scores),),
+            warnings=tuple(warnings),
+            settings=opened.config.model_dump(mode="json"),
+        )
+        gallery = pictures_of(campaign, next(iter(models.values()), None), _PICTURES)
+        with staged_folder(opened.folder, overwrite=True) as staged:
+            write_results(staged, results, gallery)
+        return results
+
+
+def _exam(
+    project: Project, split: Split, recordings: Sequence[Recording], progress: Progress
+) -> Exam:
+    truths = truths_of(recordings, {scene.log for scene in split.test_sample})
+    return exam_of(split, truths, project.config, progress)
+
+
+def _unseen(project: Project, recordings: Sequence[Recording]) -> Split:
+    """Other data, split so that whatever the project has bought from is not in the test."""
+    in_use = project.store.logs_in_use()
+    trained = [known for known in project.store.logs() if known.id in in_use]
+    by_print, by_name = {k.fingerprint: k for k in trained}, {k.name: k for k in trained}
+    held_out: dict[str, int | None] = {}
+    for log in (recording.log for recording in recordings):
+        namesake = by_name.get(log.id)
+        known = namesake if namesake and is_same(namesake, log) else by_print.get(fingerprint(log))
+        held_out[log.id] = known.held_out_from_ns if known else WHOLE_LOG
+    return Split.of((r.log for r in recordings), held_out, project.config.scene_rate_hz)

@@ -1,0 +1,144 @@
+"""A project's folder: its settings, its store, its weights, and finding its data again."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lidarloop import formats
+from lidarloop.errors import InputError
+from lidarloop.project import KnownLog, Store, read_settings
+from lidarloop.scene import Log, Sweep
+from lidarloop.scene.truth import Recording
+from lidarloop.workflows.campaign import Campaign
+from lidarloop.workflows.config import Config
+from lidarloop.workflows.sources import Where, fingerprint
+from lidarloop.workflows.split import Split
+
+if TYPE_CHECKING:
+    from lidarloop.perception.model import Model
+
+SETTINGS_FILE = "lidarloop.toml"
+STORE_FILE = "project.sqlite"
+
+
+@dataclass(frozen=True)
+class Project:
+    """An open project. Its data is not touched until `recordings` or `campaign` is asked for."""
+
+    folder: Path
+    config: Config
+    store: Store
+
+    @cached_property
+    def recordings(self) -> dict[str, Recording]:
+        """By the project's ids. A log of which nothing was bought may have been deleted."""
+        found, in_use = self.found(), self.store.logs_in_use()
+        for known in self.store.logs():
+            if known.id not in found and (known.id in in_use or not any(self._places(known))):
+                raise InputError(
+                    f"Log {known.name} is not at {known.source}. If the data has moved, run "
+                    f"`lidarloop add {self.folder} NEW_FOLDER`."
+                )
+        return found
+
+    @cached_property
+    def campaign(self) -> Campaign:
+        logs = {id: recording.log for id, recording in self.recordings.items()}
+        return Campaign(self.config, logs, self.split_of(self.recordings), self.store)
+
+    def split_of(self, recordings: Mapping[str, Recording]) -> Split:
+        held_out = {known.id: known.held_out_from_ns for known in self.store.logs()}
+        logs = (recording.log for recording in recordings.values())
+        return Split.of(logs, held_out, self.config.scene_rate_hz)
+
+    def warnings(self) -> list[str]:
+        """Of logs that have gone from their folder."""
+        gone = [known.name for known in self.store.logs() if known.id not in self.recordings]
+        return [f"{len(gone)} logs have gone and are left out, such as {gone[0]}."] if gone else []
+
+    def found(self) -> dict[str, Recording]:
+        """The logs that are where they were last seen, or have moved along with the project."""
+
+        @cache
+        def logs_at(place: Path) -> dict[str, Recording]:
+            return {recording.log.id: recording for recording in formats.read(place)}
+
+        found = {}
+        for known in self.store.logs():
+            there = [
+                logs_at(p)[known.name] for p in self._places(known) if known.name in logs_at(p)
+            ]
+            if len(there) > 1:
+                there.sort(key=lambda recording: not is_same(known, recording.log))
+            if there:
+                log = replace(there[0].log, id=known.id, sweep=self._checked(known, there[0].log))
+                found[known.id] = replace(there[0], log=log)
+        return found
+
+    def weights(self, round_number: int) -> Path:
+        return self.folder / "weights" / f"round-{round_number:03}.safetensors"
+
+    def trained_rounds(self) -> list[int]:
+        """The rounds after which a model was trained, rising."""
+        names = (path.name for path in (self.folder / "weights").glob("*"))
+        matches = (re.fullmatch(r"round-(\d{3,})\.safetensors", name) for name in names)
+        return sorted(int(match[1]) for match in matches if match)
+
+    def models(self, before: int | None = None) -> Iterator[tuple[int, "Model"]]:
+        """The models of today's classes with their rounds, newest first."""
+        for number in reversed(self.trained_rounds()):
+            from lidarloop.perception.model import Model
+            from lidarloop.training import best_device
+
+            if before is None or number < before:
+                model = Model.load(self.weights(number), best_device())
+                if model.class_names == tuple(self.config.classes):
+                    yield number, model
+
+    def newest_model(self, before: int | None = None) -> "Model | None":
+        return next((model for _, model in self.models(before)), None)
+
+    def _places(self, known: KnownLog) -> list[Path]:
+        """The folders, of the two where the log may be, that exist."""
+        along = Path(os.path.normpath(self._home / known.source_from_project))
+        return [path for path in dict.fromkeys([along, Path(known.source)]) if path.exists()]
+
+    @cached_property
+    def _home(self) -> Path:
+        return self.folder.resolve()
+
+    def _checked(self, known: KnownLog, log: Log) -> Callable[[int], Sweep]:
+        """Labels must never be laid over other data that has come to have the same name."""
+        same = cache(lambda: is_same(known, log))
+
+        def sweep(timestamp_ns: int) -> Sweep:
+            if not same():
+                raise InputError(
+                    f"Log {known.name} at {known.source} is not the recording that was added to "
+                    f"this project. Put that back, or run `lidarloop add {self.folder} ITS_FOLDER`."
+                )
+            return log.sweep(timestamp_ns)
+
+        return sweep
+
+
+@contextmanager
+def open_project(folder: Where) -> Iterator[Project]:
+    folder = Path(folder)
+    if not (folder / STORE_FILE).is_file():
+        cause = f"it has no {STORE_FILE}" if folder.is_dir() else "no such folder"
+        raise InputError(f"{folder} is not a project: {cause}. Make one with `lidarloop init`.")
+    with Store.open(folder / STORE_FILE) as store:
+        yield Project(folder, read_settings(folder / SETTINGS_FILE, Config), store)
+
+
+def is_same(known: KnownLog, log: Log) -> bool:
+    return (
+        known.fingerprint_ns in log.timestamps_ns
+        and fingerprint(log, known.fingerprint_ns) == known.fingerprint
+    )

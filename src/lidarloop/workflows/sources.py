@@ -1,0 +1,61 @@
+"""Opening several data sets together, and telling logs apart."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+from lidarloop import formats
+from lidarloop.errors import InputError
+from lidarloop.scene import Log
+from lidarloop.scene.truth import Recording, Truth
+
+Where: TypeAlias = str | PathLike[str]
+Data: TypeAlias = Where | Iterable[Where | Recording]
+"""One folder, or several folders or recordings."""
+
+Entry = TypeVar("Entry")
+
+
+def listed(data: Where | Iterable[Where | Entry]) -> list[Path | Entry]:
+    """One or several, as a list."""
+    entries: list[Where | Entry] = [data] if isinstance(data, str | PathLike) else list(data)
+    if not entries:
+        raise InputError("No data was given. Name at least one folder of logs.")
+    return [Path(entry) if isinstance(entry, str | PathLike) else entry for entry in entries]
+
+
+def open_data(data: Data) -> list[Recording]:
+    """Each log once, under an id of its own, with its files checked as far as is cheap."""
+    opened: dict[str, Recording] = {}
+    for entry in listed(data):
+        for recording in [entry] if isinstance(entry, Recording) else formats.read(entry):
+            recording.verify()
+            log = recording.log
+            if log.id in opened and fingerprint(log) != fingerprint(opened[log.id].log):
+                recording = renamed(recording, second_id(log.id, fingerprint(log)))
+            opened.setdefault(recording.log.id, recording)
+    return list(opened.values())
+
+
+def fingerprint(log: Log, timestamp_ns: int | None = None) -> str:
+    """A hash of one sweep, by default the first, by which a log is known under any name."""
+    sweep = log.sweep(int(log.timestamps_ns[0]) if timestamp_ns is None else timestamp_ns)
+    return hashlib.sha256(sweep.points.astype("<f4").tobytes()).hexdigest()[:32]
+
+
+def second_id(name: str, fingerprint: str) -> str:
+    """The id of a log whose name another has taken. Many data sets have a log 0000."""
+    return f"{name}~{fingerprint[:8]}"
+
+
+def renamed(recording: Recording, id: str) -> Recording:
+    return replace(recording, log=replace(recording.log, id=id))
+
+
+def truths_of(recordings: Sequence[Recording], logs: Iterable[Log]) -> dict[str, Truth]:
+    """By id, the truth of those of the logs that have one."""
+    wanted = {log.id for log in logs}
+    return {r.log.id: r.truth() for r in recordings if r.truth and r.log.id in wanted}
