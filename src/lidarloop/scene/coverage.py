@@ -1,5 +1,6 @@
 """Where a scene is completely labelled."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias
@@ -17,7 +18,8 @@ NOWHERE: Area = shapely.Polygon()
 
 def within(area: Area, xy: Floats) -> Bools:
     """(...): which of the (..., 2) points lie in the area or on its edge."""
-    return shapely.intersects_xy(area, xy[..., 0], xy[..., 1])
+    # The test builds an index inside the geometry, which crashes if two threads share it.
+    return shapely.intersects_xy(copy.copy(area), xy[..., 0], xy[..., 1])
 
 
 def surface(area: Area) -> Area:
