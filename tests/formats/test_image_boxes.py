@@ -108,6 +108,14 @@ def test_every_format_gives_the_same_box(tmp_path, lone, files, windows):
     assert image.boxes.ltrb[0] == pytest.approx(LTRB)
 
 
+def test_boxes_are_never_scaled_to_a_size_that_is_only_estimated(tmp_path):
+    logs = logs_of(layouts.kitti_object(tmp_path / "data", images=False))
+    [image] = read(tmp_path / "coco", {"a.json": coco(size=(1250, 400))}, logs).images
+    assert image.boxes.ltrb.tolist() == [LTRB]
+    with pytest.raises(InputError, match="size is unknown"):
+        read(tmp_path / "yolo", ONE_CAR["yolo"], logs)
+
+
 def test_bad_boxes_are_named_by_row_and_good_ones_kept_unchanged(tmp_path, lone):
     bad = [(9, 1, 5, 8), (5, 5, 5, 9), (np.nan, 1, 5, 8), (1200, 1, 1300, 8)]
     overhanging = (-20.123456, 5, 40, 400)

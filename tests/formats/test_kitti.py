@@ -101,6 +101,13 @@ def test_a_frame_with_no_image_has_its_camera(tmp_path):
     assert pixels[0] == pytest.approx((600 + (-700 + 42) / 10, 180))
 
 
+def test_real_frames_have_their_image_size_without_their_images(real_data, tmp_path):
+    for kind in ("velodyne", "calib"):
+        (tmp_path / kind).symlink_to(real_data / "kitti-object/training" / kind)
+    for bare, whole in zip(*map(formats.read, (tmp_path, real_data / "kitti-object")), strict=True):
+        assert bare.log.cameras["image_2"].size_px == whole.log.cameras["image_2"].size_px
+
+
 def test_reduced_scans_and_the_tracking_devkits_keys_are_read(tmp_path):
     folder = layouts.kitti_tracking(tmp_path, devkit_keys=True) / "training"
     (folder / "velodyne").rename(folder / "velodyne_reduced")

@@ -34,7 +34,7 @@ def read(files: Sequence[Path], frames: Frames) -> Iterator[Sheet]:
 def _sheet(task: dict[str, Any], origin: str, path: Path, frames: Frames) -> Sheet:
     names = _image_names(dict(task.get("data", task)))
     if len(names) == 1:
-        sheet = Sheet(origin, frames.named(names[0], path), size=(100, 100))
+        sheet = Sheet(origin, frames.named(names[0], path), size=(100, 100), in_pixels=False)
     else:
         sheet = Sheet(origin, f"the task names {len(names)} images, not one")
     if "data" in task:

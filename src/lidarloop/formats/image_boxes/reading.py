@@ -14,6 +14,7 @@ from lidarloop.formats.files import files_under, must_exist, read_text
 from lidarloop.formats.image_boxes import coco, cvat, kitti, label_studio, yolo
 from lidarloop.formats.image_boxes.frames import Frame, Frames
 from lidarloop.formats.image_boxes.sheet import Mark, Sheet
+from lidarloop.formats.kitti.log import KittiLog
 from lidarloop.scene import BoxedImage, ImageBoxes, Log
 
 _DEEPEST = 4
@@ -101,6 +102,13 @@ def _in_pixels(sheet: Sheet, frame: Frame) -> list[Mark]:
     size_px = frame.log.cameras[frame.camera].size_px
     if sheet.size is None or sheet.size == size_px:
         return sheet.marks
+    if isinstance(frame.log, KittiLog) and not frame.log.calibration.size_is_known:
+        if sheet.in_pixels:
+            return sheet.marks
+        raise InputError(
+            f"{sheet.origin} gives boxes as shares of an image whose size is unknown. "
+            f"Put the pictures of {frame.log.id} in the data's {frame.camera} folder."
+        )
     scale = 2 * [size_px[0] / sheet.size[0], size_px[1] / sheet.size[1]]
     return [
         mark._replace(ltrb=[value * by for value, by in zip(mark.ltrb, scale, strict=True)])

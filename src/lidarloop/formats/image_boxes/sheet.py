@@ -29,6 +29,8 @@ class Sheet:
     frame: Match
     size: tuple[float, float] | None = None
     """The image's width and height in the boxes' own units, where the file states them."""
+    in_pixels: bool = True
+    """Otherwise the units are shares of the image."""
     marks: list[Mark] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
     """Messages about rows that gave no box."""

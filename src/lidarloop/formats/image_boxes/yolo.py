@@ -24,7 +24,7 @@ def read(files: Sequence[Path], frames: Frames) -> Iterator[Sheet]:
     names_near = cache(_class_names)
     for path in files:
         names = names_near(path.absolute().parent)
-        sheet = Sheet(str(path), frames.of_file(path), size=(1, 1))
+        sheet = Sheet(str(path), frames.of_file(path), size=(1, 1), in_pixels=False)
         for line, fields in enumerate(fields_of(read_text(path, "YOLO file")), start=1):
             if fields:
                 _add_row(sheet, fields, f"{path}, line {line}", names)

@@ -34,6 +34,8 @@ class Calibration:
 
     camera: Camera
     rectified_from_ego: Pose
+    size_is_known: bool = True
+    """Otherwise the image is taken to be centred on the principal point."""
 
     @cached_property
     def view(self) -> Area:
@@ -78,7 +80,7 @@ class Entries:
         if min(fx, fy, cx, cy) <= 0 or not np.allclose(projection[:, :3], intrinsics, atol=1e-4):
             raise self._error(key, "is not the projection of a rectified camera, row by row")
         camera_from_rectified = Pose(np.eye(3), np.linalg.solve(intrinsics, projection[:, 3]))
-        size_px = size_px or _SIZE_BY_FOCAL_PX.get(round(fx, 2), (round(2 * cx), round(2 * cy)))
+        size_px = size_px or (round(2 * cx), round(2 * cy))
         camera_from_ego = camera_from_rectified @ rectified_from_ego
         return Camera(camera_from_ego.inverse(), (fx, fy), (cx, cy), size_px)
 
@@ -97,8 +99,10 @@ def benchmark_calibration(entries: Entries, picture: Path | None) -> Calibration
     """From an object or tracking file. Those do not state the image size: a picture gives it."""
     camera_from_ego = entries.pose("Tr_velo_to_cam", "Tr_velo_cam")
     rectified_from_ego = entries.rotation("R0_rect", "R_rect") @ camera_from_ego
-    size_px = pictures.size_of(picture) if picture else None
-    return Calibration(entries.camera("P2", rectified_from_ego, size_px), rectified_from_ego)
+    focal_px = round(float(entries.matrix((3, 4), "P2")[0, 0]), 2)
+    size_px = pictures.size_of(picture) if picture else _SIZE_BY_FOCAL_PX.get(focal_px)
+    camera = entries.camera("P2", rectified_from_ego, size_px)
+    return Calibration(camera, rectified_from_ego, size_is_known=size_px is not None)
 
 
 def raw_calibration(folder: Path) -> Calibration:
