@@ -10,7 +10,7 @@ from lidarloop.report.drawing import Overhead
 from lidarloop.scene import IGNORED, Area, Labels, Predictions
 from lidarloop.scene.plan import Plan
 
-_POINTS_PX = 420
+_POINTS_PX = 360
 _HIGHEST_M = 3.5
 """Higher points are left out, so that trees and roofs do not hide the road."""
 _ROAD_AHEAD_M = 15.0
