@@ -1,14 +1,14 @@
 """A labeller who answers from the truth, and charges what a person would."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lidarloop.costs import Route
-from lidarloop.geometry import Bools, Floats, iou_bev
+from lidarloop.geometry import Bools, iou_bev
 from lidarloop.project import Delivered, Region
 from lidarloop.scene import (
     IGNORED,
@@ -26,12 +26,10 @@ from lidarloop.scene.coverage import surface, within
 from lidarloop.scene.truth import Truth
 from lidarloop.workflows import labeller_2d
 from lidarloop.workflows.campaign import Campaign
+from lidarloop.workflows.till import GOOD_PRE_LABEL_IOU, SHOWN_SCORE, Till
 
 if TYPE_CHECKING:
     from lidarloop.perception.model import Model
-
-_GOOD_PRE_LABEL_IOU = 0.5
-_SHOWN_SCORE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class SimulatedLabeller:
         """
         store, sight = self.campaign.store, cache(self._sight)
         classes = self.campaign.config.class_map()
-        till = _Till(self.campaign, cache(store.paid_for))
+        till = Till(self.campaign, cache(store.paid_for))
         done = {key: set(actors) for key, actors in store.labelled_actors().items()}
         for region in regions:
             seen = sight(region.scene, region.route)
@@ -106,36 +104,9 @@ class SimulatedLabeller:
         pre_labelled: frozenset[str] = frozenset()
         if route is Route.CORRECT and self.model:
             guesses = self.model.predict(self.campaign.cloud(scene))
-            overlap = iou_bev(now.boxes, guesses.boxes[guesses.score >= _SHOWN_SCORE])
-            pre_labelled = frozenset(now.actor[(overlap >= _GOOD_PRE_LABEL_IOU).any(axis=1)])
+            overlap = iou_bev(now.boxes, guesses.boxes[guesses.score >= SHOWN_SCORE])
+            pre_labelled = frozenset(now.actor[(overlap >= GOOD_PRE_LABEL_IOU).any(axis=1)])
         return _Sight(area, now, later, pre_labelled)
-
-
-@dataclass(eq=False)
-class _Till:
-    """Prices one delivery. A scene is opened once, and no observation is paid for twice."""
-
-    campaign: Campaign
-    paid_for: Callable[[str], dict[tuple[int, str], Route]]
-    opened: set[SceneKey] = field(default_factory=set)
-
-    def charge(
-        self, region: Region, rows: Observations, routes: tuple[Route, ...], billable: Bools
-    ) -> tuple[float, Floats, float]:
-        """The region's overhead, each row's cost, and what all of it would cost if drawn."""
-        prices, paid = self.campaign.config.prices, self.paid_for(region.scene.log)
-        overhead_s = prices.region_s(region.area.area, region.scene not in self.opened)
-        self.opened.add(region.scene)
-        costs_s, drawn_s = np.zeros(len(rows)), overhead_s
-        for row in np.flatnonzero(billable):
-            key, route = (int(rows.timestamp_ns[row]), str(rows.actor[row])), routes[row]
-            if key in paid and (paid[key] is not Route.LIFT or route is Route.LIFT):
-                continue
-            paid[key] = route
-            future_s, boxes = (0.0, 1) if key[0] == region.scene.timestamp_ns else (STEP_S, 0)
-            costs_s[row] = prices.label_s(route, future_s, boxes)
-            drawn_s += prices.label_s(Route.DRAW, future_s, boxes)
-        return overhead_s, costs_s, drawn_s
 
 
 def _route(ordered: Route, pre_labelled: bool) -> Route:
