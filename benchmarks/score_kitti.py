@@ -18,18 +18,23 @@ import numpy as np
 FOLDERS = ("label_2", "results")
 
 
-def run(data: Path) -> tuple[float, dict]:
+def clocks_s() -> np.ndarray:
+    """The wall clock, and the CPU time of the commands that have run."""
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return np.array([time.perf_counter(), used.ru_utime + used.ru_stime])
+
+
+def run(data: Path) -> tuple[np.ndarray, dict]:
     command = [sys.executable, "-m", "lidarloop", "score", "kitti", "--json"]
-    start_s = time.perf_counter()
+    start_s = clocks_s()
     printed = subprocess.check_output([*command, *(data / name for name in FOLDERS)])
-    return time.perf_counter() - start_s, json.loads(printed)
+    return clocks_s() - start_s, json.loads(printed)
 
 
 def report(data: Path) -> None:
-    median_s = np.median([run(data)[0] for _ in range(5)])
-    peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    wall_s, cpu_s = np.median([run(data)[0] for _ in range(5)], axis=0)
     frames = len(list((data / FOLDERS[0]).iterdir()))
-    print(f"{frames} frames: {median_s:.2f} s (median of 5); peak so far {peak_mb:.0f} MB")
+    print(f"{frames} frames: {wall_s:.2f} s, {cpu_s:.2f} s of CPU (medians of 5)")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import pytest
 import shapely
 from shapely import affinity
 
+from lidarloop.errors import InputError
 from lidarloop.workflows.scoring import score_kitti
 
 CLASSES = {"Car": ("Van", 0.7), "Pedestrian": ("Person_sitting", 0.5), "Cyclist": (None, 0.5)}
@@ -205,3 +206,8 @@ def test_a_surprising_score_comes_with_its_reason(folders, cli, rows, warning):
     outcome = cli("score", "kitti", *folders([[CAR]], [rows]))
     assert outcome.status == 0
     assert warning in outcome.err
+
+
+def test_a_row_is_traced_to_its_file_among_hundreds(folders):
+    with pytest.raises(InputError, match=r"000299\.txt, line 1: no score"):
+        score_kitti(*folders([[CAR]] * 300, [[f"{CAR} 0.9"]] * 299 + [[CAR]]))

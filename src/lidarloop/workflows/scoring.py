@@ -1,6 +1,7 @@
 """Score files: a detector's results by KITTI's rules, and any labels against a data set's own."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from lidarloop.metrics.kitti import KittiObjects, kitti_scores
 from lidarloop.progress import Progress, silent, tracked
 from lidarloop.scene import Observations
 from lidarloop.scene.truth import Recording
+
+_FILES_AT_ONCE = 256
 
 
 def score_kitti(
@@ -36,7 +39,7 @@ def score_kitti(
     answered = [index for index, stem in enumerate(stems) if stem in result_files]
     truth_paths = [truth_files[stem] for stem in stems]
     result_paths = [result_files[stems[index]] for index in answered]
-    true, found = read_rows(truth_paths), read_rows(result_paths)
+    true, found = _read(truth_paths), _read(result_paths)
     _check_rows(true, truth_paths, found, result_paths)
     scores = kitti_scores(_objects(true, range(len(stems))), _objects(found, answered))
     strays = len(result_files.keys() - truth_files.keys())
@@ -80,6 +83,15 @@ def _listed(frames: Path | Sequence[str], truth: Path, files: dict[str, Path]) -
             raise InputError(f"{source} names {name[:40]!r}, which is not in {truth}. Remove it.")
         stems.append(stem)
     return list(dict.fromkeys(stems))
+
+
+def _read(paths: Sequence[Path]) -> KittiRows:
+    """In batches, as rows take many times more memory while they are still words."""
+    parts = [read_rows([])]
+    for first in range(0, len(paths), _FILES_AT_ONCE):
+        rows = read_rows(paths[first : first + _FILES_AT_ONCE])
+        parts.append(replace(rows, file=rows.file + first))
+    return KittiRows.concatenate(parts)
 
 
 def _check_rows(
