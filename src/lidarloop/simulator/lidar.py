@@ -18,19 +18,19 @@ _DARK = 0.1
 class Lidar(Settings):
     """The sensor, and where it is mounted."""
 
-    beams: int = Field(32, ge=1, le=256)
+    beams: int = Field(default=32, ge=1, le=256)
     elevation_deg: tuple[float, float] = (-25.0, 10.0)
     """The lowest and the highest beam."""
-    crowding: float = Field(0.7, ge=0, lt=1)
+    crowding: float = Field(default=0.7, ge=0, lt=1)
     """0 spreads the beams evenly. Towards 1 they crowd at the horizon, as a VLP-32C's do."""
-    azimuth_step_deg: float = Field(360 / 1024, ge=0.02, le=10)
+    azimuth_step_deg: float = Field(default=360 / 1024, ge=0.02, le=10)
     mount_m: tuple[float, float, float] = (1.3, 0.0, 1.9)
     """In the ego frame."""
-    range_m: float = Field(100.0, gt=0)
+    range_m: float = Field(default=100.0, gt=0)
     """Nothing further is seen. Dark and slanted surfaces fade sooner."""
-    noise_m: float = Field(0.02, ge=0)
+    noise_m: float = Field(default=0.02, ge=0)
     """The standard deviation of a range."""
-    dropout: float = Field(0.02, ge=0, lt=1)
+    dropout: float = Field(default=0.02, ge=0, lt=1)
     """The share of pulses that are lost whatever they hit."""
 
     @property

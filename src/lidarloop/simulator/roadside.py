@@ -56,6 +56,15 @@ def building(length: float, width: float, height: float, rng: np.random.Generato
     ]
 
 
+def obstacle(length: float, width: float, height: float, rng: np.random.Generator) -> list[Part]:
+    """Anything else: a block that may taper, be round, or stand clear of the ground."""
+    taper, roundness, clearance, red = (rng.random(4) ** 2).tolist()
+    top = _outline(length * (1 - 0.8 * taper), width * (1 - 0.8 * taper))
+    radius = roundness * min(top[1], top[3])
+    look, z = Material(0.1 + 0.6 * red, (red, 0.4, 0.2)), (0.3 * clearance * height, height)
+    return [Part(look, z, _outline(length, width), top, (radius, radius, 0))]
+
+
 def _outline(length: float, width: float) -> tuple[float, float, float, float]:
     return (-length / 2, length / 2, -width / 2, width / 2)
 

@@ -14,7 +14,9 @@ from lidarloop.simulator import people, roadside, vehicles
 from lidarloop.simulator.solids import Material, Part, Solids
 
 ActorKind: TypeAlias = Literal["car", "van", "truck", "bus", "pedestrian", "cyclist"]
-ClutterKind: TypeAlias = Literal["pole", "sign", "bush", "tree", "wall", "fence", "building"]
+ClutterKind: TypeAlias = Literal[
+    "pole", "sign", "bush", "tree", "wall", "fence", "building", "obstacle"
+]
 Builder: TypeAlias = Callable[[float, float, float, np.random.Generator], list[Part]]
 
 ASPHALT = Material(0.15, (0.33, 0.33, 0.35))
@@ -33,6 +35,7 @@ _BUILDERS: Mapping[str, Builder] = {
     "wall": roadside.wall,
     "fence": roadside.fence,
     "building": roadside.building,
+    "obstacle": roadside.obstacle,
 }
 
 # Each model: its share of a small-car fleet and of a large-car fleet, then the mean length, width
@@ -79,6 +82,11 @@ _MODELS: Mapping[str, Floats] = {
         "wall": [(1, 1, 10.0, 0.30, 1.4, 3.50, 0.06, 0.45)],
         "fence": [(1, 1, 10.0, 0.06, 1.4, 3.50, 0.01, 0.35)],
         "building": [(1, 1, 16.0, 11.0, 9.0, 5.00, 2.50, 2.5)],
+        "obstacle": [
+            (0.4, 0.4, 0.40, 0.40, 0.80, 0.08, 0.08, 0.18),  # cone or bollard
+            (0.4, 0.4, 1.00, 0.60, 1.00, 0.28, 0.15, 0.25),  # bin, pram or animal
+            (0.2, 0.2, 3.20, 1.70, 1.70, 0.90, 0.35, 0.50),  # trailer or skip
+        ],
     }.items()
 }
 

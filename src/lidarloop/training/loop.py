@@ -1,12 +1,13 @@
 """The training loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import nn
 
 from lidarloop.progress import Progress, silent, tracked
+from lidarloop.training.muon import Muon
 
 _WARM_UP_SHARE = 0.05
 _LARGEST_GRADIENT = 5.0
@@ -19,32 +20,39 @@ def fit(
     steps: int,
     learning_rate: float,
     weight_decay: float = 0.01,
+    orthogonal: Sequence[nn.Parameter] = (),
     task: str = "Training",
     progress: Progress = silent,
 ) -> list[float]:
     """Minimise `next_loss`, which draws a batch and scores it, with AdamW on a cosine schedule.
 
+    The `orthogonal` matrices are stepped by Muon instead.
     Returns each step's loss, and leaves the network in evaluation mode.
     """
     parameters = list(network.parameters())
+    plain = [p for p in parameters if not any(p is matrix for matrix in orthogonal)]
     groups = [
-        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": weight_decay},
-        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        {"params": [p for p in plain if p.ndim > 1], "weight_decay": weight_decay},
+        {"params": [p for p in plain if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    optimiser = torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.98), fused=True)
+    optimisers: list[torch.optim.Optimizer] = [
+        torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.98), fused=True),
+        *([Muon(orthogonal, learning_rate, weight_decay)] if orthogonal else []),
+    ]
     losses = []
     network.train()
     for step in tracked(range(steps), steps, task, progress):
         warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * steps))
-        for group in optimiser.param_groups:
+        for group in (group for optimiser in optimisers for group in optimiser.param_groups):
             group["lr"] = learning_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
         loss = next_loss()
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(
             parameters, _LARGEST_GRADIENT, error_if_nonfinite=True, foreach=True
         )
-        optimiser.step()
+        for optimiser in optimisers:
+            optimiser.step()
         losses.append(loss.item())
     network.eval()
     return losses

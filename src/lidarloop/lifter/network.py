@@ -1,0 +1,205 @@
+"""The lifter's network: locate, propose, refine. And its two presets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lidarloop.geometry import Boxes, Floats, Ints, Rows, iou_3d
+from lidarloop.lifter import locator
+from lidarloop.lifter.frustums import Frustums
+from lidarloop.lifter.mmcat import Layout
+from lidarloop.lifter.stages import Proposer, Refiner
+from lidarloop.lifter.views import Stance
+from lidarloop.settings import Settings
+
+Preset: TypeAlias = Literal["fast", "paper"]
+
+
+class Shape(Settings):
+    """What a network is built from. It is stored with the weights."""
+
+    cloud: int = Field(gt=0)
+    """How many of a frustum's points are kept for the stages to choose from."""
+    proposer: Layout
+    refiner: Layout | None
+
+    @property
+    def image(self) -> bool:
+        return self.proposer.image or (self.refiner is not None and self.refiner.image)
+
+
+_SMALL = Layout(
+    points=48,
+    point_tokens=4,
+    box_tokens=1,
+    image=False,
+    intensity=False,
+    width=64,
+    heads=2,
+    expansion=2,
+    encoder_blocks=0,
+    multimodal_blocks=1,
+    batch_attention="nowhere",
+    decoder_width=128,
+)
+SHAPES: Mapping[Preset, Shape] = {
+    "fast": Shape(
+        cloud=320,
+        proposer=_SMALL,
+        refiner=_SMALL.model_copy(
+            update={
+                "points": 96,
+                "point_tokens": 8,
+                "width": 96,
+                "batch_attention": "decoder",
+                "decoder_width": 192,
+            }
+        ),
+    ),
+    "paper": Shape(
+        cloud=1024,
+        proposer=Layout(
+            points=450,
+            point_tokens=450,
+            box_tokens=4,
+            image=True,
+            intensity=True,
+            width=512,
+            heads=8,
+            expansion=4,
+            encoder_blocks=2,
+            multimodal_blocks=2,
+            batch_attention="everywhere",
+            decoder_width=512,
+        ),
+        refiner=None,
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates(Rows):
+    """Boxes, measured from the camera, whose +x end is the likelier front."""
+
+    boxes: Boxes
+    score: Floats
+    """(N,) the chance of a hit."""
+    front: Floats
+    """(N,) the log odds, never negative, that the +x end is the front."""
+    covariance: Floats
+    """(N, 7, 7) of centre, size and yaw."""
+
+
+def hit_iou(size: Floats) -> Floats:
+    """(N,) the IoU that counts as a hit: 0.7 for what is as large as a vehicle, otherwise 0.5."""
+    return np.where(size[:, 0] * size[:, 1] > 3, 0.7, 0.5)
+
+
+class Network(nn.Module):
+    """Each stage starts from the box of the one before, and no gradient passes between them."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape, self.locator = shape, locator.Locator()
+        self.proposer = Proposer(shape.proposer)
+        self.refiner = None if shape.refiner is None else Refiner(shape.refiner)
+
+    @property
+    def device(self) -> torch.device:
+        return self.locator.head.weight.device
+
+    def loss(
+        self,
+        frustums: Frustums,
+        answers: Boxes,
+        group: Ints,
+        earlier: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[Tensor, Floats]:
+        """The loss on answers measured from the camera; and (N, 7) boxes to pass back as `earlier`.
+
+        The refiner also runs on its own output, so it must train on that. It starts some boxes
+        from where it left them in an earlier epoch, which costs no second pass. NaN means none.
+        """
+        count, groups = len(frustums), torch.from_numpy(group).to(self.device)
+        located, true_m = self.locator(frustums), locator.near_range(answers)
+        found_m = locator.ranges(located, 1)[0][:, 0]
+        # A lost object teaches the later stages only to doubt, so most are put back near the truth.
+        slack_m = 0.5 + 0.3 * answers.size[:, 0] + 0.04 * true_m
+        rescued = (np.abs(found_m - true_m) > slack_m) & (rng.random(count) < 0.7)
+        range_m = np.where(rescued, true_m + slack_m * rng.normal(0, 0.3, count), found_m).clip(
+            min=0.5
+        )
+        stance = Stance(locator.first_guess(frustums, range_m), rng.choice([-1.0, 1.0], count))
+
+        proposals = self.proposer(frustums, stance, groups, rng.random(count))
+        wanted = located.new_tensor(stance.enter(answers))
+        weight = located.new_tensor(np.abs(range_m - true_m) < 1.5 * slack_m)
+        total = 0.3 * locator.loss(located, true_m) + proposals.loss(wanted, weight).mean()
+        odds = _array(proposals.bin_logit) + 0.5 * rng.gumbel(size=proposals.bin_logit.shape)
+        best = np.arange(count), odds.argmax(axis=1)
+        boxes = stance.leave(_array(proposals.boxes)[best])
+        if self.refiner is None:
+            return total + _score_loss(proposals.hit_logit[best], boxes, answers), earlier
+
+        resumed = np.isfinite(earlier[:, :1]) & (rng.random((count, 1)) < 0.4)
+        state = np.where(resumed, earlier, np.column_stack([boxes.centre, boxes.size, boxes.yaw]))
+        stance = Stance.turned_away(Boxes.upright(state[:, :3], state[:, 3:6], state[:, 6]))
+        refined = self.refiner(frustums, stance, groups, rng.random(count))
+        local = stance.enter(answers)
+        within = np.hypot(local[:, 0], local[:, 1]) < 0.5 + 0.5 * answers.size[:, 0]
+        aligned = np.abs(np.cos(local[:, 6])) > 0.7
+        weight = located.new_tensor(within * np.where(aligned, 1, 0.2))
+        total = total + refined.loss(located.new_tensor(local), weight).mean()
+        boxes = stance.leave(_array(refined.boxes))
+        total = total + _score_loss(refined.hit_logit, boxes, answers)
+        later = np.column_stack([boxes.centre, boxes.size, boxes.yaw])
+        return total, np.where(resumed, np.nan, later)
+
+    def estimate(self, frustums: Frustums, group: Ints, passes: int = 2) -> Estimates:
+        """The best box for each frustum."""
+        count, groups = len(frustums), torch.from_numpy(group).to(self.device)
+        range_m = locator.ranges(self.locator(frustums), 1)[0][:, 0]
+        stance = Stance(locator.first_guess(frustums, range_m), np.ones(count))
+        proposals = self.proposer(frustums, stance, groups, np.full(count, 0.5))
+        best = np.arange(count), _array(proposals.bin_logit).argmax(axis=1)
+        logits = proposals.hit_logit[best], proposals.front_logit[best]
+        found = _estimates(
+            stance, proposals.boxes[best], *logits, torch.eye(7).expand(count, 7, 7) / 25
+        )
+        for _ in range(passes if self.refiner is not None else 0):
+            found = self.refine(frustums, found.boxes, group)
+        return found
+
+    def refine(self, frustums: Frustums, guess: Boxes, group: Ints) -> Estimates:
+        """One pass of the refiner."""
+        assert self.refiner is not None
+        stance, groups = Stance.turned_away(guess), torch.from_numpy(group).to(self.device)
+        out = self.refiner(frustums, stance, groups, np.full(len(guess), 0.5))
+        return _estimates(stance, out.boxes, out.hit_logit, out.front_logit, out.box_covariance)
+
+
+def _array(tensor: Tensor) -> Floats:
+    return tensor.detach().double().cpu().numpy()
+
+
+def _score_loss(logit: Tensor, boxes: Boxes, answers: Boxes) -> Tensor:
+    hit = iou_3d(boxes, answers, paired=True) >= hit_iou(answers.size)
+    return 0.3 * functional.binary_cross_entropy_with_logits(logit, logit.new_tensor(hit))
+
+
+def _estimates(
+    stance: Stance, boxes: Tensor, hit: Tensor, front: Tensor, covariance: Tensor
+) -> Estimates:
+    local, odds = _array(boxes), _array(front)
+    local[:, 6] += np.pi * (odds < 0)
+    linear = np.tile(np.eye(7), (len(local), 1, 1))
+    linear[:, :3, :3], linear[:, 6, 6] = stance.axes, stance.hand
+    spread = linear @ _array(covariance) @ linear.transpose(0, 2, 1)
+    return Estimates(stance.leave(local), _array(hit.sigmoid()), np.abs(odds), spread)
