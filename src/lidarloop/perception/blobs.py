@@ -6,8 +6,8 @@ from scipy import ndimage
 from lidarloop.geometry import Floats
 from lidarloop.perception.cloud import BODY_CM, Cloud
 
-ACTORS_PER_BLOB = 0.4
-"""About this share of blobs are actors. The rest are bushes, bins and pieces of wall."""
+ACTORS_PER_BLOB = 0.6
+"""Many blobs are bushes or bins, and some actors make none. KITTI and Argoverse agree on this."""
 
 _CELL_CM = 50
 _LONGEST_M = 6.5

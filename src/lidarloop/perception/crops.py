@@ -11,7 +11,8 @@ from lidarloop.perception.examples import CROP_CELLS, CROP_SHIFT_M, Example
 from lidarloop.perception.network import ANCHOR_M, BOX_TERMS
 from lidarloop.perception.raster import CELL_M, Window
 
-_ON_ACTORS = 0.65
+_ON_ACTORS = 0.6
+_LENGTH_BANDS_M = (5.3, 7.5)
 _RIM = 2
 """Anchors this near a crop's edge see too little to be judged."""
 _POSITIVE_M = 0.8
@@ -38,23 +39,23 @@ class Batch(NamedTuple):
 
 
 class Crops:
-    """Draws crops so that each label is as likely as any other, whatever its scene holds."""
+    """Draws crops about labels, whatever else their scenes hold, and about other covered places."""
 
     def __init__(self, examples: Sequence[Example]) -> None:
         self._examples = examples
-        self._actors = _Places([example.actor_places for example in examples])
-        self._others = _Places([example.other_places for example in examples])
-
-    def __bool__(self) -> bool:
-        return bool(self._others)
+        taught = [example.actors[example.taught] for example in examples]
+        self._actors = _Places([actors[:, :2] for actors in taught], _rarity(np.vstack(taught)))
+        others = [example.other_places for example in examples]
+        self._others = _Places(others, np.ones(sum(map(len, others))))
 
     def batch(self, count: int, rng: np.random.Generator) -> Batch:
-        crops = []
-        for index in range(count):
-            on_actor = self._actors and index < _ON_ACTORS * count
-            example, xy = (self._actors if on_actor else self._others).draw(rng)
-            centre_xy = xy + rng.uniform(-CROP_SHIFT_M, CROP_SHIFT_M, 2)
-            crops.append((self._examples[example], Window.random(CROP_CELLS, centre_xy, rng)))
+        on_actors = round(_ON_ACTORS * count) if self._actors else 0
+        places = self._actors.draw(on_actors, rng) + self._others.draw(count - on_actors, rng)
+        shifts = rng.uniform(-CROP_SHIFT_M, CROP_SHIFT_M, (count, 2))
+        crops = [
+            (self._examples[example], Window.random(CROP_CELLS, xy + shift, rng))
+            for (example, xy), shift in zip(places, shifts, strict=True)
+        ]
         batch = cut(crops, rng.integers(-10, 11, count).tolist())
         # The same weights must serve logs with no map and scenes with no past.
         batch.rasters[rng.random(count) < 0.3, ..., raster.LANE_CHANNELS] = 0
@@ -63,16 +64,24 @@ class Crops:
 
 
 class _Places:
-    def __init__(self, by_example: list[Floats]) -> None:
+    def __init__(self, by_example: list[Floats], weights: Floats) -> None:
         self._example = np.repeat(np.arange(len(by_example)), [len(xy) for xy in by_example])
-        self._xy = np.concatenate([np.empty((0, 2)), *by_example])
+        self._xy = np.vstack(by_example)
+        self._ends = np.cumsum(weights)
 
     def __len__(self) -> int:
         return len(self._xy)
 
-    def draw(self, rng: np.random.Generator) -> tuple[int, Floats]:
-        row = rng.integers(len(self))
-        return int(self._example[row]), self._xy[row]
+    def draw(self, count: int, rng: np.random.Generator) -> list[tuple[int, Floats]]:
+        rows = np.searchsorted(self._ends, rng.random(count) * self._ends[-1]) if count else []
+        return [(int(self._example[row]), self._xy[row]) for row in rows]
+
+
+def _rarity(actors: Floats) -> Floats:
+    """Weights that favour rare classes and lengths. Without them, every bus is taken for a car."""
+    kinds = np.column_stack([actors[:, 7], np.searchsorted(_LENGTH_BANDS_M, actors[:, 3])])
+    _, kind, counts = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
+    return counts[kind.ravel()] ** -0.5
 
 
 def cut(crops: Sequence[tuple[Example, Window]], lifts_cm: Sequence[int]) -> Batch:

@@ -15,7 +15,7 @@ from lidarloop.scene import IGNORED, Area, Coverage, Labels
 from lidarloop.scene.coverage import within
 
 CROP_CELLS = 32
-CROP_SHIFT_M = 3.0
+CROP_SHIFT_M = 2.0
 """A crop's centre lies up to this far, along each axis, from the place that it was cut for."""
 
 _CROP_REACH_M = CROP_CELLS * CELL_M * 0.77 + CROP_SHIFT_M
@@ -43,8 +43,8 @@ class Example:
     """(M, M, classes) over the scene, in cells of `CELL_M` about the ego."""
     actors: Floats
     """(N, 9) x, y, bottom above the ground, length, width, height, yaw, class and confidence."""
-    actor_places: Floats
-    """(A, 2) the covered actors, around which to cut crops."""
+    taught: Bools
+    """(N,) the actors that are covered and were hit by a ray: crops are cut around them."""
     other_places: Floats
     """(P, 2) covered places to cut crops around, mostly where something stands."""
     futures: Futures
@@ -74,7 +74,7 @@ class Example:
             cloud.near(np.vstack([boxes.xy[taught], other_places]), _CROP_REACH_M),
             covered,
             np.column_stack(actors),
-            boxes.xy[taught],
+            taught,
             other_places,
             _futures(cloud, labels[taught & labels.future_seen.any(axis=1)], rng),
         )

@@ -11,9 +11,7 @@ from lidarloop.perception.raster import CELL_M
 _NEGATIVES_PER_POSITIVE = 3
 _FEWEST_NEGATIVES = 8
 """Without a floor, a region that was paid for and is empty would teach nothing."""
-_NEGATIVE_WEIGHT = 0.5
-"""An actor's weight is shared between about two anchors. A negative anchor weighs as one does."""
-_TERM_WEIGHTS = (1.0, 1.0, 1.0, 2.0, 2.0, 2.0, 1.0, 1.0, 0.2, 0.2)
+_TERM_WEIGHTS = (2.0, 2.0, 1.5, 4.0, 4.0, 2.0, 2.0, 2.0, 0.3, 0.3)
 
 
 def detection_loss(logits: Tensor, terms: Tensor, batch: Batch) -> Tensor:
@@ -26,7 +24,7 @@ def detection_loss(logits: Tensor, terms: Tensor, batch: Batch) -> Tensor:
     with torch.no_grad():
         negative = _hardest(logits, negative & _points_into(covered, terms), positive > 0)
     missed, invented = functional.softplus(-logits), functional.softplus(logits)
-    return box_loss + (missed * positive + invented * negative * _NEGATIVE_WEIGHT).sum()
+    return box_loss + (missed * positive + invented * negative).sum()
 
 
 def forecast_loss(mixture: Mixture, xy: Tensor, seen: Tensor, confidence: Tensor) -> Tensor:

@@ -101,11 +101,25 @@ def _fit(layer: Ints, samples: Floats, box: Floats, along_m: float, across_m: fl
 
 @jit
 def _merit(
-    nearness: Ints, ages_s: Floats, samples: Floats, box: Floats, along: float, across: float
+    nearness: Ints,
+    ages_s: Floats,
+    samples: Floats,
+    box: Floats,
+    along: float,
+    across: float,
+    best: float,
 ) -> float:
-    """How well one velocity explains the past. Rest wins a tie, as a flat side fits anywhere."""
-    merit = -0.004 * abs(along) - 0.02 * abs(across)
+    """How well one velocity explains the past, or anything lower once it cannot reach `best`.
+
+    Speed is held against it, since a flat side fits at any shift, and the more so the fewer the
+    points, since a handful fit somewhere by chance.
+    """
+    speed = abs(along) + 3 * abs(across)
+    merit = -(0.02 * speed + 0.1 * min(speed, 2.0) + 0.002 * speed**2) * 3 / (2 + len(samples))
+    merit -= 0.003 * speed
     for past in range(len(ages_s)):
+        if ages_s[past] == 0 or merit + len(ages_s) - past <= best:
+            break
         along_m, across_m = along * ages_s[past], across * ages_s[past]
         fit = _fit(nearness[past + 1], samples, box, along_m, across_m)
         if fit > 0 and (abs(along_m) > box[2] or abs(across_m) > box[3]):
@@ -121,7 +135,8 @@ def _match(
 ) -> None:
     """Search coarsely over all speeds and then finely about the best, and fill in one row."""
     fastest = _PERSON_MPS if box[2] < _PERSON_M else _FASTEST_MPS
-    best, best_along, best_across = -np.inf, 0.0, 0.0
+    best_along = best_across = 0.0
+    best = _merit(nearness, ages_s, samples, box, 0.0, 0.0, -np.inf)
     for step, steps in ((0.5, int(fastest / 0.5)), (0.125, 3)):
         centre_along, centre_across = best_along, best_across
         for i in range(-steps, steps + 1):
@@ -129,7 +144,7 @@ def _match(
             sideways = steps if box[2] < _PERSON_M or step < 0.5 else min(1 + abs(i) // 6, 3)
             for j in range(-sideways, sideways + 1):
                 across = centre_across + j * step
-                merit = _merit(nearness, ages_s, samples, box, along, across)
+                merit = _merit(nearness, ages_s, samples, box, along, across, best)
                 if merit > best:
                     best, best_along, best_across = merit, along, across
     velocity[0], velocity[1] = best_along, best_across

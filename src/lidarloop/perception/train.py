@@ -36,9 +36,9 @@ def train_model(
     The forecaster begins afresh, and for a number of steps that grows with the futures: it is
     cheap to train, and would otherwise learn a few hundred of them by heart.
     """
-    crops = Crops(examples)
-    if not crops:
+    if not any(len(example.other_places) for example in examples):
         raise InputError("No ground is labelled yet. Select regions and ingest their labels first.")
+    crops = Crops(examples)
     with seeded(int(rng.integers(2**31))):
         network = Network(Shape(classes=class_names)).to(device)
     if start is not None:
@@ -56,6 +56,7 @@ def train_model(
         steps=settings.steps,
         learning_rate=settings.learning_rate,
         weight_decay=0.05,
+        orthogonal=[weight for weight in network.detector.parameters() if weight.ndim == 4],
         task="Training the detector",
         progress=progress,
     )

@@ -23,9 +23,29 @@ DEFAULT_CLASSES: Mapping[str, tuple[str, ...]] = {
         "school_bus",
         "articulated_bus",
         "emergency_vehicle",
+        *(f"vehicle.{kind}" for kind in ("car", "truck", "bus", "bus.bendy", "bus.rigid")),
+        *(f"vehicle.{kind}" for kind in ("construction", "ambulance", "police", "fire")),
+        *(f"vehicle.emergency.{kind}" for kind in ("ambulance", "police")),
     ),
-    "pedestrian": ("person", "official_signaler"),
-    "cyclist": ("bicyclist", "motorcyclist", "wheeled_rider"),
+    "pedestrian": (
+        "person",
+        "official_signaler",
+        *(
+            f"{group}.{kind}"
+            for group in ("human.pedestrian", "pedestrian")
+            for kind in ("adult", "child", "construction_worker", "police_officer")
+        ),
+    ),
+    "cyclist": (
+        "bicyclist",
+        "motorcyclist",
+        "wheeled_rider",
+        *(
+            f"{group}{kind}.with_rider"
+            for group in ("vehicle.", "")
+            for kind in ("bicycle", "motorcycle")
+        ),
+    ),
 }
 
 

@@ -22,7 +22,7 @@ class Muon(torch.optim.Optimizer):
     def __init__(self, matrices: Sequence[nn.Parameter], lr: float, weight_decay: float) -> None:
         by_shape = defaultdict(list)
         for matrix in matrices:
-            by_shape[tuple(sorted(matrix.shape))].append(matrix)
+            by_shape[_wide(matrix).shape].append(matrix)
         groups = [{"params": alike} for alike in by_shape.values()]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
 
@@ -40,6 +40,9 @@ class Muon(torch.optim.Optimizer):
 
 
 def _wide(matrix: Tensor) -> Tensor:
+    """A view with no more rows than columns. A convolution's kernel must be channels-last."""
+    if matrix.ndim == 4:
+        matrix = matrix.permute(0, 2, 3, 1).view(len(matrix), -1)
     return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
 
 
