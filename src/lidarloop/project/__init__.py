@@ -1,14 +1,18 @@
 """What a project keeps on disk: its store of purchases, and its settings file."""
 
-from lidarloop.project.records import Delivered, KnownLog, Region, RoundTotals
+from lidarloop.project.records import Delivered, Held, KnownLog, Region, RoundTotals
 from lidarloop.project.settings_file import read_settings, write_settings
 from lidarloop.project.store import Store
+from lidarloop.project.tasks import SentFrame, SentTask
 
 __all__ = [
     "Delivered",
+    "Held",
     "KnownLog",
     "Region",
     "RoundTotals",
+    "SentFrame",
+    "SentTask",
     "Store",
     "read_settings",
     "write_settings",

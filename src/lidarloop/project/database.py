@@ -10,7 +10,10 @@ from lidarloop.errors import InputError
 
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LiLp")
-_HISTORY = ("rounds", "regions", "outcomes", "coverage", "observations")
+_HISTORY = (
+    *("rounds", "regions", "outcomes", "coverage", "observations", "image_boxes"),
+    *("tasks", "task_regions", "task_frames", "task_boxes", "deliveries"),
+)
 _PATIENCE_S = 30.0
 
 
@@ -49,14 +52,19 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def transaction(connection: sqlite3.Connection) -> Iterator[None]:
-    """All of the block or none of it, with other writers kept waiting. Blocks may nest."""
+def transaction(connection: sqlite3.Connection, *, keep: bool = True) -> Iterator[None]:
+    """All of the block or none of it, with other writers kept waiting.
+
+    Blocks may nest, and the outermost one says whether to `keep` the changes.
+    """
     if connection.in_transaction:
         yield
         return
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         yield
+        if not keep:
+            connection.rollback()
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

@@ -1,9 +1,10 @@
 """What goes into the store and what comes out."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from lidarloop.costs import Route
-from lidarloop.geometry import Floats
+from lidarloop.geometry import Floats, Ints, Rows, Texts
 from lidarloop.scene import Area, Coverage, Observations, SceneKey
 
 
@@ -60,6 +61,21 @@ class Delivered:
         return self.overhead_s + float(self.observation_s.sum())
 
 
+@dataclass(frozen=True, eq=False)
+class Held(Rows):
+    """Observations that stand in one log, the better ones last. Regions may share a box."""
+
+    observations: Observations
+    route: Texts
+    region: Ints
+
+    def best(self) -> Self:
+        """One row for each time and actor, in that order."""
+        keys = zip(self.observations.timestamp_ns.tolist(), self.observations.actor, strict=True)
+        last = {key: row for row, key in enumerate(keys)}
+        return self[[last[key] for key in sorted(last)]]
+
+
 @dataclass(frozen=True)
 class RoundTotals:
     """One round alone. Cancelled regions count only as `cancelled`."""
@@ -73,6 +89,7 @@ class RoundTotals:
     cancelled: int
     labels: int
     spent_s: float
+    """With what was paid for deliveries that were corrected since."""
     drawn_s: float
     estimated_labels: float
     estimated_s: float

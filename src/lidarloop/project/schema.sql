@@ -31,7 +31,8 @@ CREATE TABLE regions (
 CREATE INDEX regions_by_scene ON regions (log, timestamp_ns);
 
 -- What became of a region. One with no outcome is waiting. A later outcome replaces an earlier
--- one, with its coverage and observations, and the earlier one stays as history.
+-- one, with its coverage and observations, and the earlier one stays as history. Its costs are
+-- those that it added.
 CREATE TABLE outcomes (
     id INTEGER PRIMARY KEY,
     region INTEGER NOT NULL REFERENCES regions,
@@ -73,8 +74,70 @@ CREATE TABLE observations (
     PRIMARY KEY (outcome, timestamp_ns, actor)
 ) WITHOUT ROWID;
 
+-- The 2D boxes that observations were lifted from, so that a better lifter can lift them again.
+CREATE TABLE image_boxes (
+    outcome INTEGER NOT NULL REFERENCES outcomes,
+    camera TEXT NOT NULL,
+    -- The image's own time.
+    timestamp_ns INTEGER NOT NULL,
+    actor TEXT NOT NULL,
+    category TEXT NOT NULL,
+    left_px REAL NOT NULL,
+    top_px REAL NOT NULL,
+    right_px REAL NOT NULL,
+    bottom_px REAL NOT NULL,
+    PRIMARY KEY (outcome, camera, timestamp_ns, actor)
+) WITHOUT ROWID;
+
+-- What was sent to the labellers. A region may have gone out in several tasks.
+CREATE TABLE tasks (
+    name TEXT PRIMARY KEY,
+    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+);
+
+CREATE TABLE task_regions (
+    task TEXT NOT NULL REFERENCES tasks,
+    region INTEGER NOT NULL REFERENCES regions,
+    PRIMARY KEY (task, region)
+) WITHOUT ROWID;
+
+-- A sweep or, with a camera, an image.
+CREATE TABLE task_frames (
+    name TEXT PRIMARY KEY,
+    task TEXT NOT NULL REFERENCES tasks,
+    log TEXT NOT NULL REFERENCES logs,
+    timestamp_ns INTEGER NOT NULL,
+    camera TEXT NOT NULL
+);
+CREATE INDEX task_frames_by_task ON task_frames (task);
+
+-- The boxes that a frame showed. A pre-label has no actor.
+CREATE TABLE task_boxes (
+    frame TEXT NOT NULL REFERENCES task_frames,
+    actor TEXT NOT NULL,
+    category TEXT NOT NULL,
+    x_m REAL NOT NULL,
+    y_m REAL NOT NULL,
+    z_m REAL NOT NULL,
+    length_m REAL NOT NULL,
+    width_m REAL NOT NULL,
+    height_m REAL NOT NULL,
+    roll_rad REAL NOT NULL,
+    pitch_rad REAL NOT NULL,
+    yaw_rad REAL NOT NULL,
+    confidence REAL NOT NULL
+);
+CREATE INDEX task_boxes_by_frame ON task_boxes (frame);
+
+-- A hash of the boxes of each delivery, so that an old one cannot undo a correction.
+CREATE TABLE deliveries (
+    digest TEXT PRIMARY KEY,
+    origin TEXT NOT NULL,
+    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+);
+
 -- Each region with its latest outcome.
 CREATE VIEW standing AS
-SELECT regions.*, outcomes.id AS outcome, coalesce(state, 'waiting') AS state, labels, cost_s, drawn_s
+SELECT regions.*, outcomes.id AS outcome, coalesce(state, 'waiting') AS state, labels
 FROM regions
 LEFT JOIN outcomes ON outcomes.id = (SELECT max(id) FROM outcomes WHERE region = regions.id);

@@ -13,9 +13,10 @@ import shapely
 
 from lidarloop.costs import Route
 from lidarloop.errors import InputError
-from lidarloop.geometry import Boxes
 from lidarloop.project import database
-from lidarloop.project.records import Delivered, KnownLog, Region, RoundTotals
+from lidarloop.project.columns import BOX_COLUMNS, as_observations, as_rows
+from lidarloop.project.records import Delivered, Held, KnownLog, Region, RoundTotals
+from lidarloop.project.tasks import SentTasks
 from lidarloop.scene import Area, Coverage, Observations, SceneKey
 
 
@@ -24,6 +25,7 @@ class Store:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
+        self.tasks = SentTasks(connection)
 
     @classmethod
     def in_memory(cls) -> Self:
@@ -38,9 +40,9 @@ class Store:
         except sqlite3.DatabaseError as error:
             raise InputError(f"{path}: {error}. The project is as it was before.") from error
 
-    def transaction(self) -> AbstractContextManager[None]:
-        """Join several changes into one."""
-        return database.transaction(self._db)
+    def transaction(self, *, keep: bool = True) -> AbstractContextManager[None]:
+        """Join several changes into one. Without `keep` they are undone at the end."""
+        return database.transaction(self._db, keep=keep)
 
     def logs(self) -> list[KnownLog]:
         return [KnownLog(*row) for row in self._db.execute("SELECT * FROM logs ORDER BY id")]
@@ -67,7 +69,10 @@ class Store:
                       coalesce(sum(labels), 0), total(cost_s), total(drawn_s),
                       total(estimated_labels * (state != 'cancelled')),
                       total(estimated_s * (state != 'cancelled'))
-               FROM standing JOIN rounds ON number = round GROUP BY number ORDER BY number"""
+               FROM standing JOIN rounds ON number = round
+               LEFT JOIN (SELECT region, total(cost_s) AS cost_s, total(drawn_s) AS drawn_s
+                          FROM outcomes GROUP BY region) ON region = id
+               GROUP BY number ORDER BY number"""
         )
         return [RoundTotals(*row) for row in rows]
 
@@ -96,6 +101,23 @@ class Store:
         """By id, the regions that were delivered."""
         return self._regions("state = 'labelled'")
 
+    def regions_of(self, task: str) -> dict[int, Region]:
+        """By id, the regions that went out in a task."""
+        return self._regions("id IN (SELECT region FROM task_regions WHERE task = ?)", task)
+
+    def states(self, regions: Iterable[int]) -> dict[int, str]:
+        """By id: `waiting`, `labelled` or `cancelled`."""
+        query = "SELECT state FROM standing WHERE id = ?"
+        return {id: self._db.execute(query, (id,)).fetchone()[0] for id in regions}
+
+    def has_delivery(self, digest: str) -> bool:
+        query = "SELECT 1 FROM deliveries WHERE digest = ?"
+        return self._db.execute(query, (digest,)).fetchone() is not None
+
+    def note_delivery(self, digest: str, origin: str) -> None:
+        query = "INSERT INTO deliveries (digest, origin) VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self._db.execute(query, (digest, origin))
+
     def deliver(self, regions: Mapping[int, Delivered], origin: str) -> None:
         """Record labels, coverage and cost for each region, in place of any before."""
         with self.transaction():
@@ -107,17 +129,9 @@ class Store:
                     "INSERT INTO coverage VALUES (?, ?, ?)",
                     ((outcome, name, area.wkb) for name, area in done.coverage.areas.items()),
                 )
-                seen, boxes = done.observations, done.observations.boxes
-                numbers = np.column_stack([boxes.centre, boxes.size, boxes.angles, seen.confidence])
-                columns = (seen.timestamp_ns, seen.actor, seen.category, *numbers.T)
                 self._db.executemany(
                     f"INSERT INTO observations VALUES ({outcome}{', ?' * 15})",
-                    zip(
-                        *(column.tolist() for column in columns),
-                        done.routes,
-                        done.observation_s.tolist(),
-                        strict=True,
-                    ),
+                    as_rows(done.observations, done.routes, done.observation_s.tolist()),
                 )
 
     def cancel(self) -> int:
@@ -145,31 +159,27 @@ class Store:
             parts[SceneKey(log, timestamp_ns)][name].append(area)
         return {scene: _joined(by_class) for scene, by_class in parts.items()}
 
-    def observations(self, log: str) -> Observations:
-        """The best of each actor at each time: a person's before a lifted one, then the newest."""
+    def held(self, log: str) -> Held:
+        """A person's observation is better than a lifted one, and then the newer one is."""
         rows = self._db.execute(
-            """SELECT o.timestamp_ns, actor, category, x_m, y_m, z_m, length_m, width_m, height_m,
-                      roll_rad, pitch_rad, yaw_rad, confidence
-               FROM standing JOIN observations AS o USING (outcome) WHERE log = ?
-               ORDER BY o.route != 'lift', outcome""",
+            f"""SELECT o.timestamp_ns, {BOX_COLUMNS}, o.route, id
+                FROM standing JOIN observations AS o USING (outcome) WHERE log = ?
+                ORDER BY o.route != 'lift', outcome""",
             (log,),
-        )
-        best = {row[:2]: row for row in rows}
-        if not best:
-            return Observations.empty()
-        times, actors, categories, *numbers = zip(*(best[key] for key in sorted(best)), strict=True)
-        table = np.array(numbers).T
-        boxes = Boxes(table[:, 0:3], table[:, 3:6], table[:, 6:9])
-        return Observations(
-            np.array(times), np.array(actors), np.array(categories), boxes, table[:, 9]
-        )
+        ).fetchall()
+        routes, regions = [row[-2] for row in rows], [row[-1] for row in rows]
+        return Held(as_observations(rows), np.array(routes, str), np.array(regions, np.int64))
+
+    def observations(self, log: str) -> Observations:
+        """The best of each actor at each time."""
+        return self.held(log).best().observations
 
     def paid_for(self, log: str) -> dict[tuple[int, str], Route]:
-        """By time and actor, the route of the observation that `observations` gives."""
+        """By time and actor, the best route that was ever delivered, if it was replaced or not."""
         rows = self._db.execute(
-            """SELECT o.timestamp_ns, actor, o.route
-               FROM standing JOIN observations AS o USING (outcome) WHERE log = ?
-               ORDER BY o.route != 'lift', outcome""",
+            """SELECT o.timestamp_ns, actor, o.route FROM regions
+               JOIN outcomes ON region = regions.id JOIN observations AS o ON outcome = outcomes.id
+               WHERE log = ? ORDER BY o.route != 'lift', outcome""",
             (log,),
         )
         return {(timestamp_ns, actor): Route(route) for timestamp_ns, actor, route in rows}
@@ -184,10 +194,11 @@ class Store:
             actors[SceneKey(log, timestamp_ns)][actor] = number
         return dict(actors)
 
-    def _regions(self, condition: str) -> dict[int, Region]:
+    def _regions(self, condition: str, *values: str) -> dict[int, Region]:
         rows = self._db.execute(
             f"""SELECT id, log, timestamp_ns, area, route, estimated_labels, estimated_s
-                FROM standing WHERE {condition} ORDER BY id"""
+                FROM standing WHERE {condition} ORDER BY id""",
+            values,
         )
         return {
             key: Region(SceneKey(log, time), shapely.from_wkb(area), Route(route), *estimates)

@@ -1,0 +1,85 @@
+"""What was sent out. Labelling tools drop manifests, so the project itself remembers."""
+
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from lidarloop.project import database
+from lidarloop.project.columns import BOX_COLUMNS, as_observations, as_rows
+from lidarloop.scene import Observations
+
+
+@dataclass(frozen=True, eq=False)
+class SentFrame:
+    """One sweep or, in a task of 2D boxes, one image."""
+
+    name: str
+    """Unique in the project. It is all that a delivery needs to give back."""
+    log: str
+    timestamp_ns: int
+    shown: Observations
+    """The boxes that went with it: known ones, and pre-labels, which have no actor."""
+    camera: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class SentTask:
+    name: str
+    """It ends in a hash of the rest, so the same name is the same task."""
+    regions: tuple[int, ...]
+    frames: tuple[SentFrame, ...]
+    """In the order of logs and times."""
+
+
+class SentTasks:
+    """The part of the store that holds tasks."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    def add(self, tasks: Iterable[SentTask]) -> None:
+        """A task that was sent before is left as it is."""
+        with database.transaction(self._db):
+            for task in tasks:
+                insert = "INSERT INTO tasks (name) VALUES (?) ON CONFLICT DO NOTHING"
+                if self._db.execute(insert, (task.name,)).rowcount:
+                    self._fill(task)
+
+    def holding(self, frame_names: Iterable[str]) -> list[SentTask]:
+        """The tasks that any of those frames belong to, oldest first."""
+        query = """SELECT tasks.rowid, task FROM task_frames JOIN tasks ON tasks.name = task
+                   WHERE task_frames.name = ?"""
+        found = {row for name in frame_names for row in self._db.execute(query, (name,))}
+        return [self._task(name) for _, name in sorted(found)]
+
+    def any(self) -> bool:
+        return self._db.execute("SELECT 1 FROM tasks LIMIT 1").fetchone() is not None
+
+    def _fill(self, task: SentTask) -> None:
+        self._db.executemany(
+            "INSERT INTO task_regions VALUES (?, ?)", ((task.name, id) for id in task.regions)
+        )
+        for frame in task.frames:
+            self._db.execute(
+                "INSERT INTO task_frames VALUES (?, ?, ?, ?, ?)",
+                (frame.name, task.name, frame.log, frame.timestamp_ns, frame.camera),
+            )
+            self._db.executemany(
+                f"INSERT INTO task_boxes VALUES (?{', ?' * 12})",
+                ((frame.name, *row[1:]) for row in as_rows(frame.shown)),
+            )
+
+    def _task(self, name: str) -> SentTask:
+        regions = self._db.execute("SELECT region FROM task_regions WHERE task = ?", (name,))
+        frames = self._db.execute(
+            "SELECT name, log, timestamp_ns, camera FROM task_frames WHERE task = ? ORDER BY rowid",
+            (name,),
+        )
+        return SentTask(
+            name, tuple(id for (id,) in regions), tuple(self._frame(*row) for row in frames)
+        )
+
+    def _frame(self, name: str, log: str, timestamp_ns: int, camera: str) -> SentFrame:
+        query = f"SELECT ?, {BOX_COLUMNS} FROM task_boxes WHERE frame = ? ORDER BY rowid"
+        shown = as_observations(self._db.execute(query, (timestamp_ns, name)).fetchall())
+        return SentFrame(name, log, timestamp_ns, shown, camera)
