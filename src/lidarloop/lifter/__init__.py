@@ -2,5 +2,6 @@
 
 from lidarloop.lifter.kinds import Size, Vocabulary
 from lidarloop.lifter.lifter import Lifted, Lifter
+from lidarloop.lifter.logs import FILLED, LiftedLog, lift_log
 
-__all__ = ["Lifted", "Lifter", "Size", "Vocabulary"]
+__all__ = ["FILLED", "Lifted", "LiftedLog", "Lifter", "Size", "Vocabulary", "lift_log"]

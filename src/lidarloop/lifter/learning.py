@@ -1,6 +1,7 @@
 """Training the lifter on lessons, whether they come from the simulator or from a user's labels."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,7 +21,7 @@ from lidarloop.training import fast_precision, fit
 
 
 class Recipe(Settings):
-    """How a network is trained from scratch."""
+    """How a network is trained."""
 
     streets: int = Field(gt=0)
     """How many simulated streets it sees. Each gives about 20 boxes."""
@@ -41,6 +42,9 @@ RECIPES: Mapping[Preset, Recipe] = {
         streets=800, steps=20_000, batch=800, learning_rate=1e-4, weight_decay=0.05, muon=False
     ),
 }
+FINE_TUNING = Recipe(
+    streets=200, steps=200, batch=128, learning_rate=2e-4, weight_decay=0.0, muon=False
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,22 +82,25 @@ class Examples(Rows):
 
 def train(
     network: Network,
-    examples: Examples,
+    pools: Sequence[Examples],
     recipe: Recipe,
     rng: np.random.Generator,
     progress: Progress = silent,
 ) -> list[float]:
-    """Train in place. Returns each step's loss."""
-    batches, earlier = _batches(examples, recipe.batch, rng), np.full((len(examples), 7), np.nan)
+    """Train in place, on batches that take equally from each pool. Returns each step's loss."""
+    streams = [_batches(pool, math.ceil(recipe.batch / len(pools)), rng) for pool in pools]
+    earlier = [np.full((len(pool), 7), np.nan) for pool in pools]
 
     def next_loss() -> torch.Tensor:
-        rows = next(batches)
-        batch = examples[rows]
-        with fast_precision(network.device):
-            loss, earlier[rows] = network.loss(
-                batch.frustums, batch.answers, batch.group, earlier[rows], rng
-            )
-        return loss
+        losses = []
+        for pool, stream, boxes in zip(pools, streams, earlier, strict=True):
+            batch = pool[rows := next(stream)]
+            with fast_precision(network.device):
+                loss, boxes[rows] = network.loss(
+                    batch.frustums, batch.answers, batch.group, boxes[rows], rng
+                )
+            losses.append(loss)
+        return torch.stack(losses).mean()
 
     hidden = [
         weight

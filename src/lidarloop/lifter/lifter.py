@@ -1,6 +1,6 @@
 """Lifting the boxes of one image."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -34,7 +34,7 @@ class Lifter:
     """A trained network, and the class names that it takes. Threads may share one."""
 
     network: Network
-    vocabulary: Vocabulary = Vocabulary()
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     @classmethod
     def load(cls, path: Path | None = None, device: torch.device | None = None) -> Self:

@@ -50,7 +50,7 @@ class Layout(Settings):
 
 
 def pool(tokens: Tensor, groups: int) -> Tensor:
-    """(B, groups, W): the largest of each run of (B, T, W) tokens. Eight times as fast as `amax`."""
+    """(B, groups, W): the largest of each run of (B, T, W) tokens. Far faster than `amax`."""
     runs = tokens.unflatten(1, (groups, -1)).permute(0, 3, 1, 2)
     return functional.max_pool2d(runs, (1, runs.shape[3])).permute(0, 2, 3, 1).flatten(2)
 

@@ -10,15 +10,18 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lidarloop.geometry import Boxes, Floats, Ints, Rows, iou_3d
+from lidarloop.geometry import Boxes, Floats, Ints, Rows, iou_3d, iou_bev
 from lidarloop.lifter import locator
 from lidarloop.lifter.frustums import Frustums
 from lidarloop.lifter.mmcat import Layout
-from lidarloop.lifter.stages import Proposer, Refiner
+from lidarloop.lifter.stages import YAW_BINS, Proposer, Refiner
 from lidarloop.lifter.views import Stance
 from lidarloop.settings import Settings
 
 Preset: TypeAlias = Literal["fast", "paper"]
+
+_RANGES, _YAWS = 3, 2
+_READINGS = _RANGES * _YAWS
 
 
 class Shape(Settings):
@@ -50,7 +53,7 @@ _SMALL = Layout(
 )
 SHAPES: Mapping[Preset, Shape] = {
     "fast": Shape(
-        cloud=320,
+        cloud=256,
         proposer=_SMALL,
         refiner=_SMALL.model_copy(
             update={
@@ -129,10 +132,11 @@ class Network(nn.Module):
         """
         count, groups = len(frustums), torch.from_numpy(group).to(self.device)
         located, true_m = self.locator(frustums), locator.near_range(answers)
-        found_m = locator.ranges(located, 1)[0][:, 0]
+        peaks_m, chance = locator.ranges(located, 2)
+        found_m = np.where(rng.random(count) < np.sqrt(chance[:, 1]), peaks_m[:, 1], peaks_m[:, 0])
         # A lost object teaches the later stages only to doubt, so most are put back near the truth.
         slack_m = 0.5 + 0.3 * answers.size[:, 0] + 0.04 * true_m
-        rescued = (np.abs(found_m - true_m) > slack_m) & (rng.random(count) < 0.7)
+        rescued = (np.abs(found_m - true_m) > slack_m) & (rng.random(count) < 0.5)
         range_m = np.where(rescued, true_m + slack_m * rng.normal(0, 0.3, count), found_m).clip(
             min=0.5
         )
@@ -162,20 +166,51 @@ class Network(nn.Module):
         later = np.column_stack([boxes.centre, boxes.size, boxes.yaw])
         return total, np.where(resumed, np.nan, later)
 
-    def estimate(self, frustums: Frustums, group: Ints, passes: int = 2) -> Estimates:
-        """The best box for each frustum."""
-        count, groups = len(frustums), torch.from_numpy(group).to(self.device)
-        range_m = locator.ranges(self.locator(frustums), 1)[0][:, 0]
-        stance = Stance(locator.first_guess(frustums, range_m), np.ones(count))
-        proposals = self.proposer(frustums, stance, groups, np.full(count, 0.5))
-        best = np.arange(count), _array(proposals.bin_logit).argmax(axis=1)
-        logits = proposals.hit_logit[best], proposals.front_logit[best]
-        found = _estimates(
-            stance, proposals.boxes[best], *logits, torch.eye(7).expand(count, 7, 7) / 25
-        )
-        for _ in range(passes if self.refiner is not None else 0):
+    def estimate(
+        self, frustums: Frustums, group: Ints, passes: int = 2, power=0.5, least=0.02, crowd=0.05
+    ) -> Estimates:
+        """The best box for each frustum.
+
+        Where the range or the yaw is in doubt the rival readings are refined too, and then judged.
+        """
+        owner, rank, chance, found = self._propose(frustums, group, least)
+        if self.refiner is None:
+            return found[_best(owner, chance)]
+        # Batch-SA must not see an object twice, so readings of one rank form a group.
+        found = self.refine(frustums[owner], found.boxes, group[owner] * _READINGS + rank)
+        merit = chance**power * (found.score + 0.01)
+        leaders = found[_best(owner, merit)]
+        # Two objects cannot stand in one place, so a reading gives way to another's surer box.
+        clash = iou_bev(found.boxes, leaders.boxes) > 0.15
+        clash &= (group[owner, None] == group) & (owner[:, None] != np.arange(len(group)))
+        clash &= leaders.score > found.score[:, None]
+        found = found[_best(owner, merit * np.where(clash.any(axis=1), crowd, 1))]
+        for _ in range(passes - 1):
             found = self.refine(frustums, found.boxes, group)
         return found
+
+    def _propose(
+        self, frustums: Frustums, group: Ints, least
+    ) -> tuple[Ints, Ints, Floats, Estimates]:
+        """The likely readings: the frustum, rank, chance and box of each."""
+        range_m, range_chance = locator.ranges(self.locator(frustums), _RANGES)
+        owner, place = np.nonzero(range_chance > least * range_chance[:, :1])
+        tried = frustums[owner]
+        stance = Stance(locator.first_guess(tried, range_m[owner, place]), np.ones(len(owner)))
+        groups = torch.from_numpy(group[owner] * _RANGES + place).to(self.device)
+        out = self.proposer(tried, stance, groups, np.full(len(owner), 0.5))
+
+        bins, bin_chance = _peaks(_array(out.bin_logit.softmax(dim=1)))
+        chance = bin_chance * range_chance[owner, place, None]
+        wanted = chance > least * range_chance[owner, :1]
+        wanted[place == 0, 0] = True
+        row, turn = np.nonzero(wanted)
+        pick, vague = (row, bins[row, turn]), torch.eye(7).expand(len(row), 7, 7) / 25
+        stance = Stance(stance.guess[row], stance.hand[row])
+        found = _estimates(
+            stance, out.boxes[pick], out.hit_logit[pick], out.front_logit[pick], vague
+        )
+        return owner[row], place[row] * _YAWS + turn, chance[row, turn], found
 
     def refine(self, frustums: Frustums, guess: Boxes, group: Ints) -> Estimates:
         """One pass of the refiner."""
@@ -183,6 +218,23 @@ class Network(nn.Module):
         stance, groups = Stance.turned_away(guess), torch.from_numpy(group).to(self.device)
         out = self.refiner(frustums, stance, groups, np.full(len(guess), 0.5))
         return _estimates(stance, out.boxes, out.hit_logit, out.front_logit, out.box_covariance)
+
+
+def _peaks(chance: Floats) -> tuple[Ints, Floats]:
+    """(N, _YAWS) yaw bins that are not neighbours, and the chance of each with its neighbours."""
+    bins, chances = [], []
+    for _ in range(_YAWS):
+        bins.append(chance.argmax(axis=1))
+        beside = (np.arange(YAW_BINS) - bins[-1][:, None] + 1) % YAW_BINS <= 2
+        chances.append((chance * beside).sum(axis=1))
+        chance = chance * ~beside
+    return np.column_stack(bins), np.column_stack(chances)
+
+
+def _best(owner: Ints, merit: Floats) -> Ints:
+    """For each owner in turn, its row of greatest merit."""
+    order = np.lexsort([-merit, owner])
+    return order[np.diff(owner[order], prepend=-1) > 0]
 
 
 def _array(tensor: Tensor) -> Floats:

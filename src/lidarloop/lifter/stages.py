@@ -63,7 +63,8 @@ class Proposer(nn.Module):
         self, frustums: Frustums, stance: Stance, group: Tensor, phase: Floats
     ) -> Proposals:
         size = frustums.rough_size
-        reach_m = 0.6 + 0.25 * size[:, 0] + 0.01 * stance.guess.range_m
+        share = np.where(frustums.cut[:, ::2].any(axis=1), 0.5, 0.25)
+        reach_m = 0.6 + share * size[:, 0] + 0.01 * stance.guess.range_m
         seen = view(frustums, stance, self.mmcat.layout.points, reach_m, phase)
         out = self.mmcat(seen, group).unflatten(1, (YAW_BINS, 10))
         rough = out.new_tensor(size)[:, None]

@@ -213,7 +213,7 @@ def _verges(road: _Road, rng: np.random.Generator) -> Iterator[_Spot]:
 
 
 def _bent(straight: Floats, rng: np.random.Generator) -> Floats:
-    """(N, 3) x, y and yaw in the ego frame, once the street is curved, turned and perhaps mirrored."""
+    """(N, 3) x, y and yaw in the ego frame, with the street curved, turned and perhaps mirrored."""
     x, y, yaw = straight.T
     curvature = rng.normal(0, 0.008 if rng.random() < 0.3 else 0.0005)
     turn, heading = curvature * x, rng.normal(0, 0.5 if rng.random() < 0.15 else 0.03)

@@ -133,7 +133,7 @@ def _with_flaws(scanned: Scan, street: Street, lidar: Lidar, rng: np.random.Gene
 
 
 def _visible_outlines(street: Street, camera: Camera) -> tuple[Floats, Floats]:
-    """(N, 4) bounds of each actor's visible pixels, and the share of its projection that they fill."""
+    """(N, 4) bounds of each actor's visible pixels, and their share of its projection."""
     whole, in_view = camera.project_boxes(street.bodies)
     pixels = whole[:, None, :2] + _LATTICE * (whole[:, None, 2:] - whole[:, None, :2])
     hits = cast(
@@ -161,15 +161,17 @@ def _labels(street: Street, rng: np.random.Generator, *, loose: bool) -> Boxes:
     """
     bodies, count = street.bodies, len(street.bodies)
     small = np.isin(street.kinds, ("pedestrian", "cyclist", "obstacle"))[:, None]
-    habit = rng.uniform((-0.15, 0.0, 0.0), (0.15, 0.3, 0.2)) if loose else (-0.1, -0.07, 0.02)
+    habit = rng.uniform((-0.15, 0.0, 0.0), (0.35, 0.3, 0.2)) if loose else (-0.1, -0.07, 0.02)
     spread = np.where(small, (0.07, 0.06, 0.04), (0.13, 0.05, 0.04)) * (2 if loose else 1)
+    spread = spread * np.sqrt(np.maximum(bodies.size[:, :1] / 4.5, 1))
     room = np.where(small, np.maximum(habit, (0.03, 0.02, 0.05)), habit)
     size = np.maximum(
         bodies.size + room + spread * rng.standard_t(6, (count, 3)), 0.7 * bodies.size
     )
-    away = np.sign(rotate_xy(bodies.xy, -bodies.yaw)) * (rng.random((count, 2)) < 0.8) * ~small
+    hugged = rng.random((count, 2)) < (rng.choice([0.2, 0.85]) if loose else 0.8)
+    away = np.sign(rotate_xy(bodies.xy, -bodies.yaw)) * hugged * ~small
     shift = np.column_stack([away, np.ones(count)]) * (size - bodies.size) / 2
-    shift[:, :2] -= 0.025 * away  # Room for the noise of the near faces' points.
+    shift[:, :2] -= 0.04 * away  # Room for the noise of the near faces' points.
     slip = (
         np.where(small, (0.04, 0.04, 0.035), (0.045, 0.025, 0.035))
         * (1 + bodies.range_m / 70)[:, None]
@@ -207,7 +209,7 @@ def _drawn(outlines: Floats, whole: Floats, rng: np.random.Generator) -> Floats:
     guessing = rng.random((len(whole), 1)) * (rng.random((len(whole), 1)) < 0.25) * 0.8
     ltrb = outlines + guessing * (whole - outlines)
     extent = np.tile(np.abs(ltrb[:, 2:] - ltrb[:, :2]), 2)
-    error_px = rng.uniform(0.3, 1.2) + rng.uniform(0.004, 0.025) * extent
+    error_px = rng.uniform(0.3, 1.6) + rng.uniform(0.004, 0.03) * extent
     ltrb = ltrb + rng.uniform(-0.005, 0.025) * extent * (-1, -1, 1, 1)
     return ltrb + error_px * rng.standard_t(4, ltrb.shape)
 

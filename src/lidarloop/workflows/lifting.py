@@ -1,0 +1,249 @@
+"""`lift`: 3D labels from 2D boxes, from files to files or in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lidarloop import formats
+from lidarloop.errors import InputError
+from lidarloop.formats import LabelledLog, Sources
+from lidarloop.geometry import Camera, Pose
+from lidarloop.lifter import FILLED, Lifted, LiftedLog, Lifter, Size, Vocabulary, lift_log
+from lidarloop.lifter.logs import picture_of, placed
+from lidarloop.parallel import in_parallel
+from lidarloop.progress import Progress, silent, tracked
+from lidarloop.report.review import LiftedImage, Review
+from lidarloop.scene import BoxedImage, BoxStyle, ImageBoxes, Log, Observations, Sweep
+from lidarloop.staging import staged_folder
+from lidarloop.training import one_thread
+from lidarloop.workflows.sources import Where
+
+REVIEW_PAGE = "review.html"
+DOUBTFUL = 0.5
+"""A box with a lower score is more likely wrong than right."""
+
+
+@dataclass
+class Lifting:
+    """What `lift` did."""
+
+    labels: dict[str, Observations] = field(default_factory=dict)
+    """By log id. Left empty where the labels went to a folder."""
+    rejected: list[str] = field(default_factory=list)
+    """The file, row and fault of each box that could not be lifted."""
+    boxes: int = 0
+    """How many 2D boxes were lifted."""
+    merged: int = 0
+    """How many of those showed an actor that another image of the same sweep showed better."""
+    filled: int = 0
+    """How many labels were added between key frames."""
+    doubtful: int = 0
+    """How many labels have a score under `DOUBTFUL`."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    """What the output format could not hold, by reason."""
+
+
+def lift(
+    data: Where | Sequence[Log],
+    boxes: Where | Sequence[BoxedImage],
+    out: Where | None = None,
+    *,
+    style: BoxStyle = "drawn",
+    weights: Where | Lifter | None = None,
+    classes: Mapping[str, str | Size] | None = None,
+    tracks: bool = True,
+    fill: bool = False,
+    to: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Lifting:
+    """Lift the 2D boxes of a data set.
+
+    With `out`, write the labels there, with a review page: as KITTI rows for a KITTI layout and
+    otherwise as Parquet, unless `to` names a format. `classes` maps further class names to known
+    ones, or to a rough size. `tracks` and `fill` are as in `lift_log`.
+    """
+    if fill and not tracks:
+        raise InputError("--fill works along tracks. Drop it, or drop --no-tracks.")
+    lifter, result = chosen_lifter(weights, classes, style), Lifting()
+    if isinstance(data, Sequence) and not isinstance(data, str):
+        logs, to = list(data), to or "parquet"
+    else:
+        logs = [recording.log for recording in formats.read(Path(data))]
+        to = to or ("kitti" if formats.layout_of(Path(data)).startswith("kitti") else "parquet")
+    jobs = boxed_images(logs, boxes, lifter.vocabulary, result.rejected)
+    # Threads take whole logs if those are lone frames, and otherwise the images of one log.
+    lone = all(len(images) == 1 for _, images in jobs)
+
+    def work(job: tuple[Log, list[BoxedImage]]) -> tuple[Log, list[BoxedImage], LiftedLog]:
+        workers, inner = (1, silent) if lone else (None, progress)
+        return *job, lift_log(
+            lifter, *job, style, tracks=tracks, fill=fill, workers=workers, progress=inner
+        )
+
+    def labelled(review: Review | None) -> Iterator[LabelledLog]:
+        done = in_parallel(work, jobs, None if lone else 1)
+        for log, images, lifted in tracked(
+            done, len(jobs), "Lifting", progress if lone else silent
+        ):
+            _count(lifted, result)
+            if review is not None:
+                _show(log, images, lifted, review)
+            yield LabelledLog(log, lifted.observations, _sources(images, lifted))
+
+    with one_thread():
+        if out is None:
+            result.labels = {item.log.id: item.observations for item in labelled(None)}
+            return result
+        with staged_folder(Path(out), overwrite=overwrite) as staged:
+            review = Review()
+            result.dropped = formats.write_labels(to, labelled(review), staged)
+            (staged / REVIEW_PAGE).write_text(review.render(), encoding="utf-8")
+    return result
+
+
+def lift_arrays(
+    points: ArrayLike,
+    projection: ArrayLike,
+    ltrb: ArrayLike,
+    categories: str | Sequence[str] = "car",
+    *,
+    image_size_px: tuple[int, int] | None = None,
+    style: BoxStyle = "drawn",
+    weights: Where | Lifter | None = None,
+    classes: Mapping[str, str | Size] | None = None,
+) -> Lifted:
+    """Lift one image's boxes, and give 3D boxes in the frame of the points.
+
+    `points` is (P, 3) or wider, with x forward and z up, in metres from the LiDAR. `projection` is
+    the (3, 4) matrix from those to undistorted pixels. `ltrb` is (N, 4) left, top, right and bottom.
+    The image's width and height say which boxes it cuts off; by default they are twice its centre.
+    """
+    lifter = chosen_lifter(weights, classes, style)
+    cloud, corners = np.asarray(points, np.float32), np.asarray(ltrb, np.float64)
+    if cloud.ndim != 2 or cloud.shape[1] < 3:
+        raise InputError(f"The points need the shape (P, 3), not {cloud.shape}.")
+    if corners.size and (corners.ndim != 2 or corners.shape[1] != 4):
+        raise InputError(f"The boxes need the shape (N, 4), not {corners.shape}.")
+    corners = corners.reshape(-1, 4)
+    names = np.array(
+        [categories] * len(corners) if isinstance(categories, str) else categories, str
+    )
+    if len(names) != len(corners):
+        raise InputError(f"There are {len(corners)} boxes but {len(names)} categories.")
+    for row, (box, name) in enumerate(zip(corners, names.tolist(), strict=True)):
+        if not (np.isfinite(box).all() and (box[2:] > box[:2]).all()):
+            raise InputError(f"Box {row} is inverted or empty. Give left, top, right and bottom.")
+        if name not in lifter.vocabulary:
+            raise InputError(f"Box {row} is of the unknown class {name!r}. Add it to `classes`.")
+    sweep, blank = Sweep(cloud[np.isfinite(cloud[:, :3]).all(axis=1), :3]), np.full(len(names), "")
+    camera = _camera(np.asarray(projection, np.float64), image_size_px)
+    with one_thread():
+        return lifter.lift(sweep, camera, ImageBoxes(corners, names, blank, blank), style)
+
+
+def chosen_lifter(
+    weights: Where | Lifter | None, classes: Mapping[str, str | Size] | None, style: str
+) -> Lifter:
+    """The lifter that the options ask for, once they are checked."""
+    if style not in get_args(BoxStyle):
+        raise InputError(f"There is no box style {style!r}. Choose drawn or projected.")
+    lifter = (
+        weights if isinstance(weights, Lifter) else Lifter.load(Path(weights) if weights else None)
+    )
+    return replace(lifter, vocabulary=Vocabulary(classes)) if classes else lifter
+
+
+def _camera(projection: np.ndarray, size_px: tuple[int, int] | None) -> Camera:
+    """Split a projection matrix into its intrinsics and its pose."""
+    if (
+        projection.shape != (3, 4)
+        or not np.isfinite(projection).all()
+        or not np.linalg.det(projection[:, :3])
+    ):
+        raise InputError(
+            "The projection must be a 3 by 4 camera matrix, from the points to pixels."
+        )
+    scaled = (
+        projection * np.sign(np.linalg.det(projection[:, :3])) / np.linalg.norm(projection[2, :3])
+    )
+    forward = scaled[2, :3]
+    centre = scaled[:2, :3] @ forward
+    across = scaled[:2, :3] - np.outer(centre, forward)
+    focal = np.linalg.norm(across, axis=1)
+    axes = np.vstack([across / focal[:, None], forward])
+    ego_from_camera = Pose(axes.T, -np.linalg.solve(scaled[:, :3], scaled[:, 3]))
+    size_px = size_px or (round(2 * centre[0]), round(2 * centre[1]))
+    return Camera(ego_from_camera, (focal[0], focal[1]), (centre[0], centre[1]), size_px)
+
+
+def boxed_images(
+    logs: Sequence[Log],
+    boxes: Where | Sequence[BoxedImage],
+    vocabulary: Vocabulary,
+    rejected: list[str],
+) -> list[tuple[Log, list[BoxedImage]]]:
+    """Each log that has boxed images, with them. Boxes that cannot be lifted go to `rejected`."""
+    if isinstance(boxes, Sequence) and not isinstance(boxes, str):
+        images = boxes
+    else:
+        file = formats.read_image_boxes(Path(boxes), logs)
+        images = file.images
+        rejected += file.rejected
+    by_id, by_log = {log.id: log for log in logs}, defaultdict(list)
+    for image in images:
+        if image.log not in by_id or image.camera not in by_id[image.log].cameras:
+            raise InputError(f"The data has no log {image.log!r} with a camera {image.camera!r}.")
+        known = np.array([name in vocabulary for name in image.boxes.category], bool)
+        unknown = image.boxes[~known]
+        rejected += (
+            f"{origin}: the class {name!r} is unknown. Pass --class '{name}=car' with the class "
+            f"that it is like, or --class '{name}=L,W,H' with its rough size in metres."
+            for origin, name in zip(unknown.origin.tolist(), unknown.category.tolist(), strict=True)
+        )
+        by_log[image.log].append(replace(image, boxes=image.boxes[known]))
+    return [(by_id[id], images) for id, images in by_log.items()]
+
+
+def _count(lifted: LiftedLog, result: Lifting) -> None:
+    filled = int((lifted.source == FILLED).sum())
+    result.boxes += len(lifted.answer)
+    result.merged += len(lifted.answer) + filled - len(lifted.source)
+    result.filled += filled
+    result.doubtful += int((lifted.observations.confidence < DOUBTFUL).sum())
+
+
+def _sources(images: Sequence[BoxedImage], lifted: LiftedLog) -> Sources:
+    # The row after the last is what `FILLED`, as an index, picks.
+    camera = [image.camera for image in images for _ in range(len(image.boxes))]
+    ltrb = np.vstack([*(image.boxes.ltrb for image in images), np.zeros(4)])
+    return Sources(np.array([*camera, ""]), ltrb)[lifted.source]
+
+
+def _show(log: Log, images: Sequence[BoxedImage], lifted: LiftedLog, review: Review) -> None:
+    starts = np.cumsum([len(image.boxes) for image in images])[:-1]
+    for image, rows in zip(images, np.split(lifted.answer, starts), strict=True):
+        if len(rows):
+            answers, (sweep_ns, camera) = lifted.observations[rows], placed(log, image)
+            name = (
+                log.id
+                if len(log.timestamps_ns) == 1
+                else f"{log.id}, {image.camera}, {image.timestamp_ns}"
+            )
+            points = log.sweep(sweep_ns).points
+            review.add(
+                LiftedImage(
+                    name,
+                    image.boxes,
+                    answers.boxes,
+                    answers.confidence,
+                    points,
+                    camera,
+                    picture_of(log, image),
+                )
+            )
