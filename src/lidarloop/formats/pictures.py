@@ -1,5 +1,7 @@
 """Image files."""
 
+import shutil
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +15,15 @@ from lidarloop.scene import Image
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 
 
+@dataclass(frozen=True, eq=False)
+class _StoredImage(Image):
+    """A picture that can be copied without being decoded."""
+
+    path: Path
+
+
 def image_at(path: Path, timestamp_ns: int) -> Image:
-    return Image(timestamp_ns, partial(_decode, path))
+    return _StoredImage(timestamp_ns, partial(_decode, path), path)
 
 
 def size_of(path: Path) -> tuple[int, int]:
@@ -23,8 +32,22 @@ def size_of(path: Path) -> tuple[int, int]:
         return picture.size
 
 
-def write_jpeg(pixels: NDArray[np.uint8], path: Path) -> None:
-    PIL.Image.fromarray(pixels).save(path, "JPEG", quality=85)
+def suffix_of(image: Image) -> str:
+    """`.png` for a picture that is stored as one, and `.jpg` for all others."""
+    return ".png" if _stored_suffix(image) == ".png" else ".jpg"
+
+
+def write_image(image: Image, path: Path) -> None:
+    """Copy the picture's file if it is of the kind that `path` names, and encode it if not."""
+    if isinstance(image, _StoredImage) and _stored_suffix(image) == path.suffix:
+        shutil.copyfile(image.path, path)
+    else:
+        PIL.Image.fromarray(image.read()).save(path, quality=85)
+
+
+def _stored_suffix(image: Image) -> str:
+    suffix = image.path.suffix.lower() if isinstance(image, _StoredImage) else ""
+    return suffix.replace(".jpeg", ".jpg")
 
 
 def _decode(path: Path) -> NDArray[np.uint8]:

@@ -9,7 +9,8 @@ from lidarloop.errors import InputError
 from lidarloop.formats.argoverse import layout
 from lidarloop.formats.argoverse.extent import Extent, write_extent
 from lidarloop.formats.argoverse.lane_map import write_lane_map
-from lidarloop.formats.pictures import write_jpeg
+from lidarloop.formats.naming import place, safe_name
+from lidarloop.formats.pictures import write_image
 from lidarloop.formats.tables import SIZE, Columns, spread, write_feather
 from lidarloop.geometry import Camera, Floats, Ints, Pinhole, Pose
 from lidarloop.scene import Log, Observations, Sweep
@@ -36,7 +37,7 @@ def write(recording: Recording, folder: Path) -> None:
         _write_poses(log, np.concatenate([_write_images(log, staged), labelled_ns]), staged)
         if (lane_map := log.lane_map()) is not None:
             name = f"{layout.MAP_PREFIX}{folder.name}.json"
-            write_lane_map(lane_map, _place(staged, layout.MAP, name))
+            write_lane_map(lane_map, place(staged, layout.MAP, name))
         if truth:
             write_feather(_annotations(observations, counts), staged / layout.ANNOTATIONS)
         write_extent(Extent.of(log.view, truth), staged)
@@ -48,7 +49,7 @@ def _write_sweeps(log: Log, observations: Observations, folder: Path) -> tuple[F
     for time in log.timestamps_ns.tolist():
         sweep = log.sweep(time)
         points = sweep.points.astype(np.float16)
-        path = _place(folder, *layout.SWEEPS, f"{time}.feather")
+        path = place(folder, *layout.SWEEPS, f"{time}.feather")
         write_feather({**spread(points, "xyz"), **_attributes(sweep)}, path)
         now = observations.timestamp_ns == time
         counts[now] = observations.boxes[now].count_points(points.astype(np.float32))
@@ -66,7 +67,7 @@ def _write_images(log: Log, folder: Path) -> Ints:
     times = []
     for camera in log.cameras:
         for time, image in log.images(camera).items():
-            write_jpeg(image.read(), _place(folder, *layout.CAMERAS, camera, f"{time}.jpg"))
+            write_image(image, place(folder, *layout.CAMERAS, safe_name(camera), f"{time}.jpg"))
             times.append(time)
     return np.array(times, np.int64)
 
@@ -85,14 +86,14 @@ def _write_poses(log: Log, other_ns: Ints, folder: Path) -> None:
 def _write_calibration(cameras: Mapping[str, Camera], origins: Floats, folder: Path) -> None:
     # av2 wants both of its LiDARs, so a lone one is listed twice.
     lidars = ["up_lidar", "down_lidar", *(f"lidar_{n}" for n in range(2, len(origins)))]
-    mounts = {name: camera.ego_from_camera for name, camera in cameras.items()}
+    mounts = {safe_name(name): camera.ego_from_camera for name, camera in cameras.items()}
     mounts |= {name: Pose(np.eye(3), origins[n % len(origins)]) for n, name in enumerate(lidars)}
     poses = Pose.from_matrix(
         [np.column_stack([m.rotation, m.translation]) for m in mounts.values()]
     )
     names = np.array(list(mounts))
     write_feather(
-        {"sensor_name": names, **layout.pose_columns(poses)}, _place(folder, *layout.MOUNTS)
+        {"sensor_name": names, **layout.pose_columns(poses)}, place(folder, *layout.MOUNTS)
     )
     pinholes = np.array([(*c.focal_px, *c.centre_px) for c in cameras.values()], np.float64)
     sizes = np.array([camera.size_px for camera in cameras.values()], np.uint16).reshape(-1, 2)
@@ -103,7 +104,7 @@ def _write_calibration(cameras: Mapping[str, Camera], origins: Floats, folder: P
         "height_px": sizes[:, 1],
         "width_px": sizes[:, 0],
     }
-    write_feather(intrinsics, _place(folder, *layout.INTRINSICS))
+    write_feather(intrinsics, place(folder, *layout.INTRINSICS))
 
 
 def _annotations(observations: Observations, counts: Ints) -> Columns:
@@ -117,10 +118,3 @@ def _annotations(observations: Observations, counts: Ints) -> Columns:
     }
     order = np.argsort(observations.timestamp_ns, kind="stable")
     return {name: column[order] for name, column in columns.items()}
-
-
-def _place(folder: Path, *names: str) -> Path:
-    """The path of a file, with its folders made."""
-    path = folder.joinpath(*names)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
