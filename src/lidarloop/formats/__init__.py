@@ -6,7 +6,7 @@ from lidarloop.formats.frames import Frame
 from lidarloop.formats.image_boxes import BoxFile, read_image_boxes
 from lidarloop.formats.labelled import LabelledLog, Sources
 from lidarloop.formats.labels import WRITERS, Writer, read_labels, write_labels
-from lidarloop.formats.readers import READERS, Reader, layout_of, read
+from lidarloop.formats.readers import READERS, Reader, data_sets, layout_of, read
 from lidarloop.formats.tools import TOOLS, read_delivery, write_task
 from lidarloop.formats.traffic import read_traffic
 
@@ -21,6 +21,7 @@ __all__ = [
     "Reader",
     "Sources",
     "Writer",
+    "data_sets",
     "layout_of",
     "read",
     "read_delivery",

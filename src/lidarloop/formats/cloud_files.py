@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from lidarloop.errors import InputError
+from lidarloop.formats.clouds import MAX_POINTS, Cloud
 from lidarloop.formats.faults import Fault
 from lidarloop.formats.files import reading
 from lidarloop.formats.pcd import read_pcd
-from lidarloop.formats.points import MAX_POINTS, Cloud
 from lidarloop.geometry import Floats
 
 SUFFIXES = (".pcd", ".bin", ".npy")

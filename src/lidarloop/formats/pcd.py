@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from lidarloop.formats.clouds import MAX_POINTS, Cloud
 from lidarloop.formats.files import reading
-from lidarloop.formats.points import MAX_POINTS, Cloud
 from lidarloop.geometry import Floats, jit
 
 MAX_HEADER_LINES = 1000

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Protocol
 
 from lidarloop.errors import InputError
-from lidarloop.formats import argoverse
-from lidarloop.formats.files import must_exist, subfolders
+from lidarloop.formats import argoverse, nuscenes, plain, ros
+from lidarloop.formats.files import files_under, must_exist, subfolders
 from lidarloop.formats.kitti import objects, raw, tracking
 from lidarloop.scene.truth import Recording
 
 _DEEPEST = 4
 """How many folders may wrap a data set."""
+_FALLBACK = "plain"
+"""Other layouts keep loose clouds for their own purposes, so it applies only without them."""
 
 
 class Reader(Protocol):
@@ -26,7 +28,7 @@ class Reader(Protocol):
         ...
 
     def read(self, path: Path, /) -> list[Recording]:
-        """List the logs at an absolute path, without reading a sweep, a picture or a label."""
+        """List the logs at an absolute path, without decoding a sweep, a picture or a label."""
         ...
 
 
@@ -35,13 +37,16 @@ READERS: Mapping[str, Reader] = {
     "kitti-tracking": tracking,
     "kitti-raw": raw,
     "argoverse2": argoverse,
+    "nuscenes": nuscenes,
+    "ros": ros,
+    _FALLBACK: plain,
 }
 
 
 def read(path: Path) -> list[Recording]:
     """Every log at or under `path`, read in place and lazily, in order of folder and name."""
     recordings, homes = [], dict[str, Path]()
-    for layout, home in _data_sets(path):
+    for layout, home in data_sets(path):
         for recording in READERS[layout].read(home):
             if (other := homes.setdefault(recording.log.id, home)) != home:
                 raise InputError(
@@ -54,24 +59,26 @@ def read(path: Path) -> list[Recording]:
 
 def layout_of(path: Path) -> str:
     """A key of `READERS`; for a folder that wraps several layouts, their keys joined by commas."""
-    return ", ".join(dict.fromkeys(layout for layout, _ in _data_sets(path)))
+    return ", ".join(dict.fromkeys(layout for layout, _ in data_sets(path)))
 
 
-def _data_sets(path: Path) -> list[tuple[str, Path]]:
+def data_sets(path: Path) -> list[tuple[str, Path]]:
+    """The layout and the absolute path of each data set at or under `path`."""
     must_exist(path)
     # Ids come from folders' names, so "." and ".." are spelled out. Links keep their own names.
-    found = list(_search(Path(os.path.normpath(path.absolute())), _DEEPEST))
-    if not found:
-        raise InputError(
-            f"{path} holds no LiDAR sweeps in a known layout ({', '.join(READERS)}). "
-            "Give the folder that has velodyne/, velodyne_points/ or sensors/lidar/ in it."
-        )
-    return found
+    start = Path(os.path.normpath(path.absolute()))
+    for layouts in ([name for name in READERS if name != _FALLBACK], [_FALLBACK]):
+        if found := list(_search(start, layouts, _DEEPEST)):
+            return found
+    raise InputError(
+        f"{path} holds no LiDAR sweeps in a known layout ({', '.join(READERS)}). "
+        "Give the folder of a data set, a bag, or a folder of .pcd, .bin or .npy clouds."
+    )
 
 
-def _search(path: Path, depth: int) -> Iterator[tuple[str, Path]]:
-    if layout := next((name for name, reader in READERS.items() if reader.holds(path)), None):
+def _search(path: Path, layouts: list[str], depth: int) -> Iterator[tuple[str, Path]]:
+    if layout := next((name for name in layouts if READERS[name].holds(path)), None):
         yield layout, path
     elif depth:
-        for folder in subfolders(path):
-            yield from _search(folder, depth - 1)
+        for inner in sorted([*subfolders(path), *files_under(path, ros.SUFFIXES, 0)]):
+            yield from _search(inner, layouts, depth - 1)

@@ -1,0 +1,116 @@
+"""Giving each cloud of a series its time and its pose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from lidarloop.errors import InputError
+from lidarloop.formats.cloud_files import SUFFIXES
+from lidarloop.formats.frame_names import FrameName, unix_unit_ns
+from lidarloop.formats.plain.poses import Poses
+from lidarloop.geometry import Ints, Trajectory
+from lidarloop.scene import NS_PER_S, STEP_S
+
+_USUAL_HZ = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    times_ns: dict[FrameName, int]
+    trajectory: Trajectory | None
+    assumed_hz: float | None = None
+    """The rate, where nothing stated it and motion depends on it."""
+
+
+def timing_of(
+    clouds: Mapping[FrameName, Path], poses: Poses | None, rate_hz: float | None
+) -> Timing:
+    """For names of one kind, in rising order. No cloud's time depends on the other clouds."""
+    first = next(iter(clouds))
+    if poses is None:
+        # With no motion to be seen, every frame may as well be a key frame.
+        return Timing({name: _time(name, rate_hz or 1 / STEP_S) for name in clouds}, None)
+    if first.time_ns is not None and poses.times_ns is not None:
+        times = {name: _time(name, _USUAL_HZ) for name in clouds}
+        return Timing(times, _trajectory(poses, poses.times_ns, np.arange(len(poses.times_ns))))
+    rows = _rows(clouds, poses)
+    if first.frame is not None and rate_hz is None and _has_a_clock(poses):
+        assert poses.times_ns is not None
+        if untimed := [path for name, path in clouds.items() if name not in rows]:
+            raise InputError(f"{poses.path} has no row for {untimed[0].name}. Add it.")
+        times = {name: int(poses.times_ns[row]) for name, row in rows.items()}
+        if (np.diff(list(times.values())) <= 0).any():
+            raise InputError(f"{poses.path}: the times do not rise with the frames. Correct them.")
+        assumed_hz = None
+    else:
+        times = {name: _time(name, rate_hz or _USUAL_HZ) for name in clouds}
+        assumed_hz = _USUAL_HZ if first.frame is not None and rate_hz is None else None
+    if not rows:
+        return Timing(times, None)
+    posed_ns = np.array([times[name] for name in rows], np.int64)
+    return Timing(times, _trajectory(poses, posed_ns, np.array(list(rows.values()))), assumed_hz)
+
+
+def _time(name: FrameName, rate_hz: float) -> int:
+    return name.time_ns or round((name.frame or 0) * NS_PER_S / rate_hz)
+
+
+def _has_a_clock(poses: Poses) -> bool:
+    """TUM files are often written with frame numbers in place of times."""
+    times = poses.times_ns
+    return times is not None and bool((times % NS_PER_S).any() or unix_unit_ns(times[0] / NS_PER_S))
+
+
+def _rows(clouds: Mapping[FrameName, Path], poses: Poses) -> dict[FrameName, int]:
+    """The row of each cloud that has one: by name, by frame number, or else by its place."""
+    count, first, last = len(poses.world_from_ego.translation), min(clouds), max(clouds)
+    if poses.names is not None:
+        by_stem = _indexed([_stem(name) for name in poses.names], poses)
+        found = {name: by_stem.get(_stem(path.name)) for name, path in clouds.items()}
+        return {name: row for name, row in found.items() if row is not None}
+    frames = poses.frames
+    if frames is None and poses.times_ns is not None and not _has_a_clock(poses):
+        frames = poses.times_ns // NS_PER_S
+    if frames is not None and first.frame is not None:
+        by_frame = _indexed(list(map(str, frames.tolist())), poses)
+        return {name: by_frame[str(name.frame)] for name in clouds if str(name.frame) in by_frame}
+    if count == len(clouds):
+        return {name: row for row, name in enumerate(clouds)}
+    if last.frame is not None and count == last.frame + 1:  # Some clouds were left out.
+        return {name: name.frame or 0 for name in clouds}
+    raise InputError(
+        f"{poses.path} has {count} rows for {len(clouds)} clouds. Give one row for each cloud, "
+        "add a `frame` column, or name the clouds by their times."
+    )
+
+
+def _indexed(keys: list[str], poses: Poses) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    for row, key in enumerate(keys):
+        _refuse_conflict(poses, rows.setdefault(key, row), row, key)
+    return rows
+
+
+def _stem(name: str) -> str:
+    """Without folders or suffix, and without the zeros that a spreadsheet would drop."""
+    path = PureWindowsPath(name.casefold())
+    return (path.stem if path.suffix in SUFFIXES else path.name).lstrip("0") or "0"
+
+
+def _trajectory(poses: Poses, times_ns: Ints, rows: Ints) -> Trajectory:
+    times, firsts, same_as = np.unique(times_ns, return_index=True, return_inverse=True)
+    for again in np.flatnonzero(firsts[same_as] != np.arange(len(rows))):
+        _refuse_conflict(poses, rows[firsts[same_as[again]]], rows[again], f"{times_ns[again]} ns")
+    return Trajectory(times, poses.world_from_ego[rows[firsts]])
+
+
+def _refuse_conflict(poses: Poses, row: int, other: int, key: str) -> None:
+    """A row that is merely repeated does no harm."""
+    xyz = poses.world_from_ego.translation
+    if row != other and np.abs(xyz[row] - xyz[other]).max() > 0.05:
+        raise InputError(
+            f"{poses.path} has two different poses for {key}. Remove one, or, if a spreadsheet "
+            "has rounded that column, export the file again."
+        )
