@@ -32,6 +32,11 @@ def size_of(path: Path) -> tuple[int, int]:
         return picture.size
 
 
+def stored_size(image: Image) -> tuple[int, int] | None:
+    """The same for a picture that has a file of its own, and None for any other."""
+    return size_of(image.path) if isinstance(image, _StoredImage) else None
+
+
 def suffix_of(image: Image) -> str:
     """`.png` for a picture that is stored as one, and `.jpg` for all others."""
     return ".png" if _stored_suffix(image) == ".png" else ".jpg"
