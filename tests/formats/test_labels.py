@@ -28,7 +28,7 @@ def labelled(path):
     ]
 
 
-@pytest.mark.parametrize("name", formats.WRITERS)
+@pytest.mark.parametrize("name", ["kitti", "parquet", *formats.TOOLS])
 @pytest.mark.parametrize(
     "build", [layouts.kitti_object, layouts.kitti_tracking, layouts.kitti_raw, layouts.argoverse]
 )
@@ -44,7 +44,7 @@ def test_labels_read_back_as_written(tmp_path, out, name, build):
         assert back.boxes.corners() == pytest.approx(given.boxes.corners(), abs=1e-5)
 
 
-@pytest.mark.parametrize("name", formats.WRITERS)
+@pytest.mark.parametrize("name", ["kitti", "parquet", "nuscenes", *formats.TOOLS])
 def test_an_empty_log_is_labelled_and_an_absent_one_is_not(tmp_path, out, name):
     logs = [item.log for item in labelled(layouts.kitti_object(tmp_path / "data"))]
     formats.write_labels(name, [LabelledLog(logs[1], Observations.empty())], out)

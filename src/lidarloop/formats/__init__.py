@@ -5,10 +5,11 @@ from lidarloop.formats.cuboids import LabelledFrame
 from lidarloop.formats.frames import Frame
 from lidarloop.formats.image_boxes import BoxFile, read_image_boxes
 from lidarloop.formats.labelled import LabelledLog, Sources
-from lidarloop.formats.labels import WRITERS, Writer, read_labels, write_labels
+from lidarloop.formats.labels import read_labels
 from lidarloop.formats.readers import READERS, Reader, data_sets, layout_of, read
 from lidarloop.formats.tools import TOOLS, read_delivery, write_task
 from lidarloop.formats.traffic import read_traffic
+from lidarloop.formats.writers import WRITERS, Writer, write_data_set, write_labels, writer_of
 
 __all__ = [
     "READERS",
@@ -29,6 +30,8 @@ __all__ = [
     "read_labels",
     "read_traffic",
     "write_argoverse",
+    "write_data_set",
     "write_labels",
     "write_task",
+    "writer_of",
 ]

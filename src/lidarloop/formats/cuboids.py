@@ -12,6 +12,7 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats.files import read_json, reading
+from lidarloop.formats.optics import is_rotation, nearest_rotation
 from lidarloop.geometry import Boxes, Floats, Pose
 from lidarloop.geometry.pose import rotation_from_angles
 from lidarloop.scene import Observations
@@ -129,11 +130,15 @@ def pose_of(matrix: Any) -> Pose:
     if len(values) not in (12, 16) or not np.isfinite(values).all():
         raise ValueError("a transform does not have 12 or 16 finite numbers")
     rows = values.reshape(-1, 4)
-    left, stretch, right = np.linalg.svd(rows[:3, :3])
-    rigid = np.abs(stretch - 1).max() <= 0.02 and np.linalg.det(rows[:3, :3]) > 0
-    if not rigid or not np.allclose(rows[3:], [0, 0, 0, 1]):
+    if not is_rotation(rows[:3, :3]) or not np.allclose(rows[3:], [0, 0, 0, 1]):
         raise ValueError("a transform is not a rotation and a translation, row by row")
-    return Pose(left @ right, rows[:3, 3])
+    return Pose(nearest_rotation(rows[:3, :3]), rows[:3, 3])
+
+
+def quaternion_pose(wxyz: Floats, translation: Floats) -> Pose:
+    if abs(np.linalg.norm(wxyz) - 1) > 0.05:
+        raise ValueError("a rotation is not a unit quaternion")
+    return Pose.from_quaternion(wxyz, translation)
 
 
 def matrix_of(pose: Pose) -> list[float]:

@@ -11,6 +11,7 @@ import shapely
 
 from lidarloop.errors import InputError
 from lidarloop.formats.cloud_files import read_cloud
+from lidarloop.formats.faults import Note, NotedRecording
 from lidarloop.formats.frame_names import parse_name
 from lidarloop.formats.index import Entry, read_index
 from lidarloop.formats.naming import NamedLog
@@ -38,6 +39,7 @@ class FrameSet:
     """By camera, and then by frame."""
     is_sequence: bool = True
     """Whether the frames that our side file does not list are one log, or each a lone frame."""
+    notes: tuple[Note, ...] = ()
 
     def recordings(self) -> list[Recording]:
         listed, logs = read_index(self.folder), defaultdict[str, dict[str, Entry]](dict)
@@ -74,7 +76,8 @@ class FrameSet:
             frame_names=names,
         )
         labelled = any(name in self.labels for name in entries)
-        return Recording(log, partial(self._truth, entries) if labelled else None)
+        truth = partial(self._truth, entries) if labelled else None
+        return NotedRecording(log, truth, notes=self.notes)
 
     def _truth(self, entries: Mapping[str, Entry]) -> Truth:
         parts, areas = [Observations.empty()], {}
@@ -84,6 +87,15 @@ class FrameSet:
                 areas[entry.timestamp_ns] = _ALL_ROUND if entry.coverage is None else entry.coverage
         times = np.array(list(areas), np.int64)
         return Truth(Observations.concatenate(parts), times, lambda t: areas.get(t, NOWHERE))
+
+
+def uncalibrated(*folders: Path) -> tuple[Note, ...]:
+    """For those of the folders of images that exist."""
+    return tuple(
+        Note("no-calibration", f"{folder} has no calibration, so its images are not used.")
+        for folder in folders
+        if folder.is_dir()
+    )
 
 
 def at_time(labels: Observations, timestamp_ns: int) -> Observations:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lidarloop.errors import InputError
 from lidarloop.formats.labelled import LabelledLog
-from lidarloop.formats.naming import flat_name, frame_names
+from lidarloop.formats.naming import flat_name, frame_names, is_lone
 from lidarloop.formats.pcd import write_pcd
 from lidarloop.formats.tables import repeats
 from lidarloop.geometry import Boxes, Camera, Ints, Pose
@@ -74,9 +74,11 @@ def frames_of(item: LabelledLog, dropped: Counter[str]) -> list[Frame]:
 
 
 def flat_frames(labelled: Iterable[LabelledLog], dropped: Counter[str]) -> Iterator[Frame]:
-    """The frames of all logs, named for one folder."""
+    """The frames of all logs, named for one folder of a format that has no tracks."""
     logs: dict[str, str] = {}
     for item in labelled:
+        _, lengths = np.unique(item.observations.actor, return_counts=True)
+        dropped["track ids"] += int((lengths > 1).sum()) if not is_lone(item.log) else 0
         for frame in frames_of(item, dropped):
             name = flat_name(item.log, frame.name)
             if (other := logs.setdefault(name.casefold(), frame.log)) != frame.log:
@@ -84,17 +86,29 @@ def flat_frames(labelled: Iterable[LabelledLog], dropped: Counter[str]) -> Itera
             yield replace(frame, name=name)
 
 
+def named_actors(observations: Observations) -> Observations:
+    """For formats in which every box has a track: one that has none is a track of its own."""
+    by_row = np.strings.add("#", np.arange(1, len(observations) + 1).astype(str))
+    return replace(
+        observations, actor=np.where(observations.actor == "", by_row, observations.actor)
+    )
+
+
 def write_cloud(frame: Frame, sweep: Sweep, path: Path) -> None:
     write_pcd(path, sweep.points, sweep.intensity, frame.colours(sweep) if frame.colours else None)
 
 
-def count_unused(item: LabelledLog, frames: Iterable[Frame], dropped: Counter[str]) -> None:
-    """Count the sensor data of a whole log that none of its frames holds."""
-    if item.only_ns is None:
-        used = {(name, image.timestamp_ns) for f in frames for name, image in f.images.items()}
-        listed = sum(len(item.log.images(camera)) for camera in item.log.cameras)
-        dropped["images that go with no sweep"] += listed - len(used)
-    dropped["lane maps"] += item.log.lane_map() is not None
+def counting_unused(
+    labelled: Iterable[LabelledLog], dropped: Counter[str]
+) -> Iterator[LabelledLog]:
+    """Pass the logs on, and count the sensor data that none of their frames will hold."""
+    for item in labelled:
+        for camera in item.log.cameras if item.only_ns is None else ():
+            images = item.log.images(camera)
+            used = set(_images_at(images, item.times_ns).values())
+            dropped["images that go with no sweep"] += len(images) - len(used)
+        dropped["lane maps"] += item.log.lane_map() is not None
+        yield item
 
 
 def count_tilted(boxes: Boxes, dropped: Counter[str]) -> None:

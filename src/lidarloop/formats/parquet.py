@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lidarloop.errors import InputError
 from lidarloop.formats.files import reading
+from lidarloop.formats.frames import named_actors
 from lidarloop.formats.labelled import LabelledLog
 from lidarloop.formats.tables import (
     CENTRE,
@@ -42,7 +43,7 @@ def write(labelled: Iterable[LabelledLog], folder: Path) -> Counter[str]:
         folder / _FILE, schema, compression="zstd", store_schema=False
     ) as writer:
         for item in labelled:
-            if not len(item.observations):
+            if item.is_labelled and not len(item.observations):
                 empty_logs.append(item.log.id)
             waiting.append(_batch(item, schema))
             if (rows := rows + len(item.observations)) >= _GROUP_ROWS:
@@ -78,7 +79,7 @@ def read(path: Path, logs: Sequence[Log]) -> dict[str, Observations]:
 
 
 def _batch(item: LabelledLog, schema: pa.Schema) -> pa.RecordBatch:
-    observations = item.observations
+    observations = named_actors(item.observations)
     columns = {
         "log": [item.log.id] * len(observations),
         "timestamp_ns": observations.timestamp_ns,

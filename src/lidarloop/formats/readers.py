@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Protocol
 
 from lidarloop.errors import InputError
-from lidarloop.formats import argoverse, nuscenes, plain, ros
+from lidarloop.formats import argoverse, nuscenes, openpcdet, plain, ros, sustech
+from lidarloop.formats.cvat import datumaro, tracklets
 from lidarloop.formats.files import files_under, must_exist, subfolders
 from lidarloop.formats.kitti import objects, raw, tracking
 from lidarloop.scene.truth import Recording
@@ -38,6 +39,10 @@ READERS: Mapping[str, Reader] = {
     "kitti-raw": raw,
     "argoverse2": argoverse,
     "nuscenes": nuscenes,
+    "sustech": sustech,
+    "openpcdet": openpcdet,
+    "cvat": datumaro,
+    "cvat-kitti-raw": tracklets,
     "ros": ros,
     _FALLBACK: plain,
 }

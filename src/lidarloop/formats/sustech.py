@@ -6,8 +6,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lidarloop.formats import pictures
 from lidarloop.formats.cuboids import (
     Collector,
@@ -21,11 +19,13 @@ from lidarloop.formats.cuboids import (
     xyz_angles,
     xyz_pose,
 )
-from lidarloop.formats.files import child, files_in, reading
-from lidarloop.formats.frame_sets import FrameSet
+from lidarloop.formats.faults import Note
+from lidarloop.formats.files import child, files_in, reading, subfolders
+from lidarloop.formats.frame_sets import FrameSet, uncalibrated
 from lidarloop.formats.frames import Frame, count_scores, write_cloud
 from lidarloop.formats.index import write_each
 from lidarloop.formats.naming import place, safe_name
+from lidarloop.formats.optics import pinhole_of
 from lidarloop.geometry import Camera, Pinhole
 from lidarloop.scene import Observations, Sweep
 from lidarloop.scene.truth import Recording
@@ -54,7 +54,10 @@ def read(path: Path) -> list[Recording]:
 
     labels = {name: partial(_read_labels, file) for name, file in label_files.items()}
     clouds = files_in(child(path, "lidar"), _CLOUDS)
-    return FrameSet(path, clouds, labels, cameras, images).recordings()
+    notes = uncalibrated(*(f for f in subfolders(child(path, "camera")) if f.name not in images))
+    if (poses := child(path, "ego_pose")).is_dir():
+        notes += (Note("poses-not-read", f"{poses} is not read, so each frame stands alone."),)
+    return FrameSet(path, clouds, labels, cameras, images, notes=notes).recordings()
 
 
 def wrote(document: Any, path: Path) -> bool:
@@ -156,11 +159,9 @@ def _read_camera(path: Path, picture: Path | None) -> Camera:
     with reading(path, "calibration file"):
         stored = mapping(stored)
         camera_from_ego = pose_of(stored.get("lidar_to_camera") or stored["extrinsic"])
-        (fx, _, cx), (_, fy, cy), last = numbers(stored["intrinsic"], 9).reshape(3, 3).tolist()
-        if min(fx, fy) <= 0 or not np.allclose(last, (0, 0, 1)):
-            raise ValueError("its intrinsic is not a camera matrix, row by row")
-        width, height = numbers(stored.get("size_px", [2 * cx, 2 * cy]), 2).tolist()
-    size_px = (round(width), round(height))
-    if picture and "size_px" not in stored:
-        size_px = pictures.size_of(picture)
-    return Camera(camera_from_ego.inverse(), (fx, fy), (cx, cy), size_px)
+        matrix = numbers(stored["intrinsic"], 9).reshape(3, 3)
+        width, height = numbers(stored.get("size_px", (2 * matrix[:2, 2]).tolist()), 2).tolist()
+        size_px = (round(width), round(height))
+        if picture and "size_px" not in stored:
+            size_px = pictures.size_of(picture)
+        return pinhole_of(matrix, camera_from_ego.inverse(), size_px)

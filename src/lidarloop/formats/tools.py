@@ -10,7 +10,7 @@ from lidarloop.formats import openlabel, sustech
 from lidarloop.formats.cuboids import LabelledFrame, read_document
 from lidarloop.formats.cvat import datumaro
 from lidarloop.formats.files import files_under, must_exist, reading
-from lidarloop.formats.frames import Frame, count_unused, frames_of
+from lidarloop.formats.frames import Frame, counting_unused, frames_of
 from lidarloop.formats.labelled import LabelledLog
 from lidarloop.formats.naming import is_lone, safe_name
 
@@ -55,7 +55,10 @@ def write_logs(
 ) -> Counter[str]:
     """A task for each sequence, and one for all lone frames."""
     dropped, taken = Counter[str](), set[str]()
-    for task, frames in _tasks(labelled, sensors, dropped):
+    wanted = (
+        counting_unused(labelled, dropped) if sensors else (i for i in labelled if i.is_labelled)
+    )
+    for task, frames in _tasks(wanted, dropped):
         if task.casefold() in taken:
             raise InputError(f"Two logs would be written to the folder {task}. Rename one.")
         taken.add(task.casefold())
@@ -84,15 +87,11 @@ def read_delivery(path: Path) -> list[LabelledFrame]:
 
 
 def _tasks(
-    labelled: Iterable[LabelledLog], sensors: bool, dropped: Counter[str]
+    labelled: Iterable[LabelledLog], dropped: Counter[str]
 ) -> Iterator[tuple[str, list[Frame]]]:
     lone = []
     for item in labelled:
-        if not sensors and not item.is_labelled:
-            continue
         frames = frames_of(item, dropped)
-        if sensors:
-            count_unused(item, frames, dropped)
         if is_lone(item.log):
             lone += frames
         elif frames:

@@ -16,7 +16,7 @@ from lidarloop.scene.truth import Truth
 
 _NAME = "lidarloop.json"
 _VERSION = 1
-_ALL_ROUND = shapely.Point(0, 0).buffer(150.0)
+ALL_ROUND = shapely.Point(0, 0).buffer(150.0)
 """The range within which Argoverse 2 itself scores detections."""
 
 
@@ -25,7 +25,7 @@ class Extent:
     """Where and when labels are complete. The defaults are those of a log with no side file."""
 
     view: Area | None = None
-    coverage: Area = _ALL_ROUND
+    coverage: Area = ALL_ROUND
     """In the ego frame, at every labelled time."""
     empty_ns: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """The times that were labelled and hold no actor, and so have no row in the annotations."""
@@ -34,7 +34,7 @@ class Extent:
     def of(cls, view: Area | None, truth: Truth | None) -> Self:
         """The coverage is the view or, with none, what is covered at every labelled time."""
         if truth is None or len(truth.timestamps_ns) == 0:
-            return cls(view, _ALL_ROUND if view is None else view)
+            return cls(view, ALL_ROUND if view is None else view)
         empty_ns = np.setdiff1d(truth.timestamps_ns, truth.observations.timestamp_ns)
         if view is not None:
             return cls(view, view, empty_ns)
@@ -56,7 +56,7 @@ def read_extent(folder: Path) -> Extent:
 
 def write_extent(extent: Extent, folder: Path) -> None:
     """Writes nothing where the layout's own files say it all."""
-    if extent.view is None and extent.coverage.equals(_ALL_ROUND) and len(extent.empty_ns) == 0:
+    if extent.view is None and extent.coverage.equals(ALL_ROUND) and len(extent.empty_ns) == 0:
         return
     stored = {
         "version": _VERSION,

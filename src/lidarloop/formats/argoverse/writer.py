@@ -1,20 +1,25 @@
 """Writing a log as Argoverse 2's own tools read it."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats.argoverse import layout
-from lidarloop.formats.argoverse.extent import Extent, write_extent
+from lidarloop.formats.argoverse.extent import ALL_ROUND, Extent, write_extent
 from lidarloop.formats.argoverse.lane_map import write_lane_map
+from lidarloop.formats.frames import count_scores, frames_of, named_actors
+from lidarloop.formats.labelled import LabelledLog
 from lidarloop.formats.naming import place, safe_name
 from lidarloop.formats.pictures import write_image
 from lidarloop.formats.tables import SIZE, Columns, spread, write_feather
 from lidarloop.geometry import Camera, Floats, Ints, Pinhole, Pose
 from lidarloop.scene import Log, Observations, Sweep
-from lidarloop.scene.truth import Recording
+from lidarloop.scene.coverage import NOWHERE
+from lidarloop.scene.truth import Recording, Truth
 from lidarloop.staging import staged_folder
 
 
@@ -41,6 +46,43 @@ def write(recording: Recording, folder: Path) -> None:
         if truth:
             write_feather(_annotations(observations, counts), staged / layout.ANNOTATIONS)
         write_extent(Extent.of(log.view, truth), staged)
+
+
+def write_data_set(labelled: Iterable[LabelledLog], folder: Path) -> Counter[str]:
+    """A folder for each log."""
+    dropped = Counter[str]()
+    for item in labelled:
+        if item.coverage is None or item.only_ns is not None:
+            item = _cut_to_frames(item, dropped)
+        write(_recording(item), folder / safe_name(item.log.id))
+        count_scores(item.observations, dropped)
+        areas = set((item.coverage or {}).values())
+        dropped["logs' coverage where it differs between frames"] += len(areas) > 1
+    return dropped
+
+
+def _cut_to_frames(item: LabelledLog, dropped: Counter[str]) -> LabelledLog:
+    """A log of only the sweeps to write, with the images and the boxes that go with them."""
+    frames = frames_of(item, dropped)
+    images = {
+        camera: {
+            f.images[camera].timestamp_ns: f.images[camera] for f in frames if camera in f.images
+        }
+        for camera in item.log.cameras
+    }
+    log = replace(item.log, timestamps_ns=item.times_ns, images=images.__getitem__)
+    labels = [Observations.empty(), *(frame.labels for frame in frames if frame.labels)]
+    area = ALL_ROUND if log.view is None else log.view
+    coverage = item.coverage or dict.fromkeys(item.times_ns.tolist(), area)
+    return LabelledLog(log, named_actors(Observations.concatenate(labels)), coverage=coverage)
+
+
+def _recording(item: LabelledLog) -> Recording:
+    if not (areas := item.coverage):
+        return Recording(item.log)
+    times = np.array(sorted(areas), np.int64)
+    truth = Truth(item.observations, times, lambda time: areas.get(time, NOWHERE))
+    return Recording(item.log, lambda: truth)
 
 
 def _write_sweeps(log: Log, observations: Observations, folder: Path) -> tuple[Floats, Ints]:

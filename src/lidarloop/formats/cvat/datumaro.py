@@ -19,7 +19,7 @@ from lidarloop.formats.cuboids import (
     xyz_pose,
 )
 from lidarloop.formats.files import child, files_in, files_under, reading
-from lidarloop.formats.frame_sets import FrameSet
+from lidarloop.formats.frame_sets import FrameSet, uncalibrated
 from lidarloop.formats.frames import Frame, write_cloud
 from lidarloop.formats.index import write_each
 from lidarloop.formats.naming import place, safe_name
@@ -55,7 +55,9 @@ def read(path: Path) -> list[Recording]:
     for cloud in _clouds(path):
         if clouds.setdefault(cloud.stem, cloud) != cloud:
             raise InputError(f"{cloud} has the name of {clouds[cloud.stem]}. Export each task.")
-    return FrameSet(path, clouds, {name: partial(labels, name) for name in clouds}).recordings()
+    readers = {name: partial(labels, name) for name in clouds}
+    notes = uncalibrated(child(path, "related_images"))
+    return FrameSet(path, clouds, readers, notes=notes).recordings()
 
 
 def wrote(document: Any, path: Path) -> bool:
@@ -98,7 +100,8 @@ def write_labels(frames: Sequence[Frame], folder: Path, classes: Sequence[str]) 
         "items": items,
     }
     write_document(document, place(folder, "annotations", "default.json"))
-    write_document([_declaration(name) for name in class_numbers], folder / "cvat-labels.json")
+    if class_numbers:
+        write_document(list(map(_declaration, class_numbers)), folder / "cvat-labels.json")
     return Counter()
 
 

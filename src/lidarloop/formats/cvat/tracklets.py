@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 
 from lidarloop.formats.cuboids import Collector, numbers, refuse_huge, xyz_pose
 from lidarloop.formats.files import child, files_in, read_text, read_xml, reading, text_of
-from lidarloop.formats.frame_sets import FrameSet
+from lidarloop.formats.frame_sets import FrameSet, uncalibrated
 from lidarloop.formats.pcd import read_pcd
 from lidarloop.scene import Observations
 from lidarloop.scene.truth import Recording
@@ -36,7 +36,7 @@ def read(path: Path) -> list[Recording]:
         return frames().get(name, Observations.empty())
 
     readers = {name: partial(labels, name) for name in clouds} if file.exists() else {}
-    return FrameSet(path, clouds, readers).recordings()
+    return FrameSet(path, clouds, readers, notes=uncalibrated(child(path, "image_00"))).recordings()
 
 
 def _clouds(path: Path) -> dict[str, Path]:

@@ -11,20 +11,19 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats.files import child
+from lidarloop.formats.frames import count_tilted, moved_to
 from lidarloop.formats.kitti.log import TESTING, KittiLog, split_of
 from lidarloop.formats.kitti.rows import NONE, UPRIGHT_FROM_RECTIFIED, label_files, read_rows
 from lidarloop.formats.kitti.truth import observations_of, times_of
 from lidarloop.formats.labelled import LabelledLog
+from lidarloop.formats.naming import is_lone, one_word, safe_name
 from lidarloop.geometry import Bools, Boxes, Floats, Ints, Pose, Texts, wrap_angle
 from lidarloop.scene import Log, Observations
 from lidarloop.scene.clock import nearest
 
-_PLAIN_TILT_RAD = np.radians(3)
-"""More than the angle between any sensible LiDAR and camera."""
-
 
 @dataclass(frozen=True, eq=False)
-class _Form:
+class Form:
     """How one log's rows are named, numbered and placed."""
 
     file: Path
@@ -37,8 +36,8 @@ class _Form:
 
 def write(labelled: Iterable[LabelledLog], folder: Path) -> Counter[str]:
     dropped = Counter[str]()
-    for item in labelled:
-        form = _form_of(item.log)
+    for item in (item for item in labelled if item.is_labelled):
+        form = form_of(item.log)
         path = folder / form.file
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(_lines(item, form, dropped)), encoding="utf-8", newline="\n")
@@ -57,7 +56,7 @@ def read(path: Path, logs: Sequence[Log]) -> dict[str, Observations]:
         if path.is_dir()
         else [path]
     )
-    forms = {form.file: (log, form) for log in logs if log.cameras and (form := _form_of(log))}
+    forms = {form.file: (log, form) for log in logs if log.cameras and (form := form_of(log))}
     labels = {}
     for file in files:
         names = [Path(f"{file.stem}.txt"), Path(TESTING, f"{file.stem}.txt")]
@@ -74,17 +73,21 @@ def read(path: Path, logs: Sequence[Log]) -> dict[str, Observations]:
     return labels
 
 
-def _form_of(log: Log) -> _Form:
+def form_of(log: Log) -> Form:
     if isinstance(log, KittiLog):
         naming, rectified_from_ego = log.naming, log.calibration.rectified_from_ego
         file = Path(TESTING if naming.split == TESTING else "", f"{naming.stem}.txt")
-        return _Form(file, naming.camera, rectified_from_ego, log.times_ns, naming.digits > 0)
+        return Form(file, naming.camera, rectified_from_ego, log.times_ns, naming.digits > 0)
     if not log.cameras:
-        raise InputError(f"{log.id} has no camera, which KITTI rows need. Write parquet instead.")
+        raise InputError(
+            f"{log.id} has no camera calibration, which KITTI needs. Write openpcdet or parquet."
+        )
     front = max(log.cameras, key=lambda name: _forward_reach(log, name))
     times_ns = dict(enumerate(log.timestamps_ns.tolist()))
     camera_from_ego = log.cameras[front].camera_from_ego
-    return _Form(Path(f"{log.id}.txt"), front, camera_from_ego, times_ns, len(times_ns) > 1)
+    return Form(
+        Path(f"{safe_name(log.id)}.txt"), front, camera_from_ego, times_ns, not is_lone(log)
+    )
 
 
 def _forward_reach(log: Log, name: str) -> tuple[float, float]:
@@ -93,7 +96,7 @@ def _forward_reach(log: Log, name: str) -> tuple[float, float]:
     return round(camera.ego_from_camera.rotation[0, 2], 2), camera.size_px[0] / camera.focal_px[0]
 
 
-def _lines(item: LabelledLog, form: _Form, dropped: Counter[str]) -> list[str]:
+def _lines(item: LabelledLog, form: Form, dropped: Counter[str]) -> list[str]:
     observations = item.observations
     if not len(observations):
         return []
@@ -101,7 +104,7 @@ def _lines(item: LabelledLog, form: _Form, dropped: Counter[str]) -> list[str]:
     ltrb, seen = _boxes_2d(item, boxes, form.camera)
     tracks = _track_numbers(observations.actor)
     upright = boxes.transformed(UPRIGHT_FROM_RECTIFIED @ form.rectified_from_ego)
-    alpha, placement = _kitti_columns(upright)
+    alpha, placement = kitti_columns(upright)
     lines, written = [], set[tuple[int, int]]()
     for row in sorted(np.flatnonzero(seen), key=lambda row: frames[row]):
         key = frames[row], tracks[row]
@@ -111,28 +114,24 @@ def _lines(item: LabelledLog, form: _Form, dropped: Counter[str]) -> list[str]:
         written.add(key)
         words = [
             *(map(str, key) if form.is_sequence else ()),
-            re.sub(r"[\s,;]+", "_", observations.category[row].strip()) or "Misc",
+            one_word(observations.category[row]),
             f"-1 -1 {alpha[row]:.6f}",
             *(np.format_float_positional(round(v, 9), min_digits=2) for v in ltrb[row].tolist()),
             *(f"{value:.6f}" for value in (*placement[row], observations.confidence[row])),
         ]
         lines.append(" ".join(words) + "\n")
-    tilted = np.abs(upright.angles[seen, :2]).max(axis=1, initial=0) > _PLAIN_TILT_RAD
-    dropped["roll and pitch of tilted boxes"] += int(tilted.sum())
+    count_tilted(upright[seen], dropped)
     dropped[f"boxes outside the view of {form.camera}"] += int((~seen).sum())
     return lines
 
 
-def _at_frames(item: LabelledLog, form: _Form) -> tuple[Ints, Boxes]:
+def _at_frames(item: LabelledLog, form: Form) -> tuple[Ints, Boxes]:
     """Each observation's nearest frame, and its box in the ego frame of that time."""
-    log, observed_ns, boxes = item.log, item.observations.timestamp_ns, item.observations.boxes
+    log, observed_ns = item.log, item.observations.timestamp_ns
     last_ns = max(log.timestamps_ns[-1], observed_ns.max())
     numbers, times = np.array(list(takewhile(lambda f: f[1] <= last_ns, form.times_ns.items()))).T
     closest = nearest(times, observed_ns)
-    if log.trajectory is not None and (times[closest] != observed_ns).any():
-        poses = log.trajectory.at(times[closest]).inverse() @ log.trajectory.at(observed_ns)
-        boxes = boxes.transformed(poses)
-    return numbers[closest], boxes
+    return numbers[closest], moved_to(log, item.observations, times[closest])
 
 
 def _boxes_2d(item: LabelledLog, boxes: Boxes, camera: str) -> tuple[Floats, Bools]:
@@ -146,7 +145,7 @@ def _boxes_2d(item: LabelledLog, boxes: Boxes, camera: str) -> tuple[Floats, Boo
     return ltrb, seen
 
 
-def _kitti_columns(upright: Boxes) -> tuple[Floats, Floats]:
+def kitti_columns(upright: Boxes) -> tuple[Floats, Floats]:
     """(N,) alpha, and (N, 7) height, width, length, bottom centre and rotation_y."""
     location = UPRIGHT_FROM_RECTIFIED.inverse().apply(upright.centre)
     location[:, 1] += upright.size[:, 2] / 2

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from lidarloop.formats.cuboids import Collector, LabelledFrame, mapping, numbers, pose_of
+from lidarloop.formats.cuboids import (
+    Collector,
+    LabelledFrame,
+    mapping,
+    numbers,
+    pose_of,
+    quaternion_pose,
+)
 from lidarloop.geometry import Floats, Pose
 
 MAX_SYSTEMS = 1000
@@ -104,11 +111,11 @@ def _named(data: Mapping[str, Any], kind: str) -> dict[str, Any]:
 
 
 def _cuboid(listed: Any) -> tuple[Pose, Floats]:
-    """Nine values hold the angles of Rz Ry Rx, and ten a quaternion."""
+    """Nine values hold the angles of Rz Ry Rx, and ten a quaternion with its scalar last."""
     values = numbers(listed, 9 if len(listed) == 9 else 10)
     if len(values) == 9:
         return Pose.from_angles(values[3:6], values[:3]), values[6:]
-    return _turned(values[3:7], values[:3]), values[7:]
+    return quaternion_pose(np.roll(values[3:7], 1), values[:3]), values[7:]
 
 
 def _transform(link: Mapping[str, Any]) -> Pose:
@@ -116,16 +123,10 @@ def _transform(link: Mapping[str, Any]) -> Pose:
         return pose_of(link["matrix4x4"])
     translation = numbers(link["translation"], 3)
     if "quaternion" in link:
-        return _turned(numbers(link["quaternion"], 4), translation)
+        return quaternion_pose(np.roll(numbers(link["quaternion"], 4), 1), translation)
     if link.get("sequence", "ZYX") != "ZYX":
         raise ValueError("a transform has Euler angles in another sequence than ZYX")
     return Pose.from_angles(numbers(link["euler_angles"], 3)[::-1], translation)
-
-
-def _turned(xyzw: Floats, translation: Floats) -> Pose:
-    if abs(np.linalg.norm(xyzw) - 1) > 0.05:
-        raise ValueError("its rotation is not a unit quaternion")
-    return Pose.from_quaternion(np.roll(xyzw, 1), translation)
 
 
 def _stood_up(pose: Pose, size: Floats) -> tuple[Pose, Floats]:

@@ -1,0 +1,150 @@
+"""nuScenes' file of detection results: boxes in the world frame, listed by sample."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lidarloop.errors import InputError
+from lidarloop.formats.cuboids import Collector, mapping, numbers, quaternion_pose
+from lidarloop.formats.files import reading
+from lidarloop.formats.frame_sets import at_time
+from lidarloop.formats.frames import frames_of
+from lidarloop.formats.labelled import LabelledLog
+from lidarloop.formats.naming import flat_name, frame_names, is_lone
+from lidarloop.formats.nuscenes import NuScenesLog
+from lidarloop.geometry import Boxes, Floats
+from lidarloop.scene import IGNORED, NS_PER_S, Classes, Log, Observations
+from lidarloop.scene.classes import DEFAULT_CLASSES
+
+_FILE = "results.json"
+_MOST_BOXES = 500
+_LONGEST_GAP_S = 1.5
+"""Between two boxes that give a velocity, as in the devkit."""
+_META = {f"use_{kind}": kind == "lidar" for kind in ("camera", "lidar", "radar", "map", "external")}
+
+
+def _cycle(kind: str) -> tuple[str, ...]:
+    return f"vehicle.{kind}", f"vehicle.{kind}.with_rider", f"{kind}.with_rider"
+
+
+_CLASSES = Classes(
+    {
+        "car": ("vehicle", "van", "regular_vehicle", "vehicle.car"),
+        "truck": ("box_truck", "truck_cab", "large_vehicle", "vehicle.truck"),
+        "bus": ("school_bus", "articulated_bus", "vehicle.bus.bendy", "vehicle.bus.rigid"),
+        "trailer": ("vehicular_trailer", "vehicle.trailer"),
+        "construction_vehicle": ("vehicle.construction",),
+        "pedestrian": DEFAULT_CLASSES["pedestrian"],
+        "motorcycle": ("motorcyclist", *_cycle("motorcycle")),
+        "bicycle": ("cyclist", "bicyclist", *_cycle("bicycle")),
+        "traffic_cone": ("cone", "construction_cone", "movable_object.trafficcone"),
+        "barrier": ("movable_object.barrier",),
+    }
+)
+"""The ten that the devkit accepts."""
+
+
+def write(labelled: Iterable[LabelledLog], folder: Path) -> Counter[str]:
+    dropped = Counter[str]()
+    samples = (sample for item in labelled for sample in _samples(item, dropped))
+    with (folder / _FILE).open("w", encoding="utf-8") as file:
+        file.write(f'{{"meta": {json.dumps(_META)}, "results": {{')
+        for number, (token, boxes) in enumerate(samples):
+            file.write(f"{',' if number else ''}\n{json.dumps(token)}: {json.dumps(boxes)}")
+        file.write("}}\n")
+    return dropped
+
+
+def wrote(document: Any) -> bool:
+    return isinstance(document, dict) and "results" in document and "meta" in document
+
+
+def read(document: Any, path: Path, logs: Sequence[Log]) -> dict[str, Observations]:
+    samples = {token: (log, time) for log in logs for time, token in _tokens(log).items()}
+    parts: dict[str, list[Observations]] = {}
+    with reading(path, "nuScenes results file"):
+        for token, boxes in mapping(document["results"]).items():
+            if token not in samples:
+                raise InputError(
+                    f"{path} has {token[:60]}, which is not in the data. Give its data."
+                )
+            log, time = samples[token]
+            labels = at_time(_labels(boxes, token, path), time)
+            if log.trajectory:
+                ego_from_world = log.trajectory.at(time).inverse()
+                labels = replace(labels, boxes=labels.boxes.transformed(ego_from_world))
+            parts.setdefault(log.id, []).append(labels)
+    return {log: Observations.concatenate(found) for log, found in parts.items()}
+
+
+def _tokens(log: Log) -> Mapping[int, str]:
+    """By time. Data from elsewhere has no samples, so each of its sweeps stands for one."""
+    if isinstance(log, NuScenesLog):
+        return log.sample_tokens
+    return {time: flat_name(log, name) for time, name in frame_names(log).items()}
+
+
+def _labels(boxes: Any, token: str, path: Path) -> Observations:
+    collector = Collector(path, token)
+    for box in boxes:
+        with collector.box():
+            pose = quaternion_pose(numbers(box["rotation"], 4), numbers(box["translation"], 3))
+            size = numbers(box["size"], 3)[[1, 0, 2]]
+            collector.add("", box["detection_name"], pose, size, box["detection_score"])
+    return collector.frame().complete()
+
+
+def _samples(item: LabelledLog, dropped: Counter[str]) -> Iterator[tuple[str, list[Any]]]:
+    """The devkit wants every sample, even one with no box."""
+    log, tokens = item.log, _tokens(item.log)
+    frames = frames_of(item, dropped)
+    labels = Observations.concatenate(
+        [Observations.empty(), *(f.labels for f in frames if f.labels)]
+    )
+    if log.trajectory:
+        in_world = labels.boxes.transformed(log.trajectory.at(labels.timestamp_ns))
+        labels = replace(labels, boxes=in_world)
+    elif not is_lone(log):
+        dropped["world frames of logs with no poses, whose boxes stay in the ego frame"] += 1
+    velocity = _velocity_mps(labels) if log.trajectory else np.zeros((len(labels), 2))
+    classes = _CLASSES.index_of(labels.category)
+    known, at_sample = classes != IGNORED, np.isin(labels.timestamp_ns, list(tokens))
+    dropped["boxes of classes that nuScenes does not score"] += int((~known).sum())
+    dropped["boxes between samples"] += int((known & ~at_sample).sum())
+    for frame in (frame for frame in frames if frame.timestamp_ns in tokens):
+        rows = np.flatnonzero(known & (labels.timestamp_ns == frame.timestamp_ns))
+        rows = rows[np.argsort(-labels.confidence[rows], kind="stable")]
+        dropped[f"boxes past a sample's best {_MOST_BOXES}"] += len(rows[_MOST_BOXES:])
+        token, rows = tokens[frame.timestamp_ns], rows[:_MOST_BOXES]
+        columns = _placement(labels.boxes[rows]) | {
+            "velocity": velocity[rows].tolist(),
+            "detection_name": [_CLASSES.names[index] for index in classes[rows]],
+            "detection_score": labels.confidence[rows].astype(float).tolist(),
+        }
+        common = {"sample_token": token, "attribute_name": ""}
+        yield token, [common | {k: v[row] for k, v in columns.items()} for row in range(len(rows))]
+
+
+def _placement(boxes: Boxes) -> dict[str, list[Any]]:
+    return {
+        "translation": boxes.centre.tolist(),
+        "size": boxes.size[:, [1, 0, 2]].tolist(),
+        "rotation": boxes.frame_from_box.quaternion.tolist(),
+    }
+
+
+def _velocity_mps(in_world: Observations) -> Floats:
+    """(N, 2) from each box's neighbours in its track. Zero with none, as the field is required."""
+    order = np.lexsort((in_world.timestamp_ns, in_world.actor))
+    actors, gap_s = in_world.actor[order], np.diff(in_world.timestamp_ns[order]) / NS_PER_S
+    linked = (actors[1:] == actors[:-1]) & (actors[1:] != "") & (gap_s <= _LONGEST_GAP_S)
+    steps = np.column_stack([np.diff(in_world.boxes.xy[order], axis=0), gap_s]) * linked[:, None]
+    around = np.zeros((len(order), 3))
+    around[order[1:]] += steps
+    around[order[:-1]] += steps
+    return around[:, :2] / np.maximum(around[:, 2:], 1e-9)

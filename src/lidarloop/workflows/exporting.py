@@ -1,0 +1,129 @@
+"""`export`: a project's labels, for the user's own trainer."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from lidarloop import formats
+from lidarloop.errors import InputError
+from lidarloop.formats import LabelledLog
+from lidarloop.progress import Progress, silent
+from lidarloop.scene import IGNORED, Area, Classes, Observations
+from lidarloop.scene.coverage import surface
+from lidarloop.workflows.conversion import Written, safe_for_training, write
+from lidarloop.workflows.projects import Project, open_project
+from lidarloop.workflows.sources import Where
+
+_Areas = dict[str, dict[int, Area]]
+"""By log and time."""
+
+
+def export(
+    project: Where,
+    out: Where,
+    to: str,
+    *,
+    whole_sweeps: bool = False,
+    with_held_out: bool = False,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Written:
+    """Write each scene that has labels, in one of `formats.WRITERS`, with its coverage beside it.
+
+    Unless `whole_sweeps`, a sweep keeps only its labelled actors and sure background.
+    `with_held_out` adds the held-out scenes, with the data's own labels, for validation.
+    """
+    writer, dropped = formats.writer_of(to), Counter[str]()
+    if with_held_out and not writer.has_splits:
+        able = " or ".join(name for name, other in formats.WRITERS.items() if other.has_splits)
+        raise InputError(f"{to} cannot keep held-out scenes apart from the others. Use {able}.")
+    with open_project(project) as opened:
+        bought = _bought(opened, dropped, every_class=writer.has_sweeps)
+        tested = _held_out_times(opened) if with_held_out else {}
+        classes = opened.config.class_map()
+
+        def labelled() -> Iterator[LabelledLog]:
+            for item in _logs(opened, bought, tested):
+                if writer.has_sweeps:
+                    item, ignored = _in_classes(item, classes, dropped)
+                    item = item if whole_sweeps else safe_for_training(item, ignored)
+                yield item
+
+        total = sum(map(len, [*bought.values(), *tested.values()]))
+        written = write(labelled(), total, Path(out), to, overwrite, progress)
+        written.warnings += opened.warnings()
+    written.dropped += dropped
+    if with_held_out and not tested:
+        written.warnings.append("No held-out log has 3D labels, so the validation list is empty.")
+    if whole_sweeps or not writer.has_sweeps:
+        written.warnings.append(
+            "The scenes are labelled only within the coverage in lidarloop-frames.jsonl. A trainer "
+            "that does not obey it will learn that the actors outside are background."
+        )
+    return written
+
+
+def _bought(project: Project, dropped: Counter[str], *, every_class: bool) -> _Areas:
+    """Where each scene is labelled for all classes. Unless `every_class`, that may be nowhere."""
+    areas: _Areas = defaultdict(dict)
+    for key, coverage in project.store.coverage().items():
+        area = surface(
+            shapely.intersection_all(list({coverage[n] for n in project.config.classes}))
+        )
+        if area.area or not every_class:
+            areas[key.log][key.timestamp_ns] = area
+        elif coverage.anywhere.area:
+            dropped["scenes that are not labelled for every class"] += 1
+    if not areas:
+        cure = (
+            "Remove from its settings the classes that were added since"
+            if dropped
+            else "Run `lidarloop select` and `lidarloop ingest` first"
+        )
+        raise InputError(f"{project.folder} has no scene that is labelled for its classes. {cure}.")
+    return dict(areas)
+
+
+def _held_out_times(project: Project) -> dict[str, list[int]]:
+    times = defaultdict(list)
+    for scene in project.campaign.split.test_sample:
+        if project.recordings[scene.log.id].truth:
+            times[scene.log.id].append(scene.timestamp_ns)
+    return dict(times)
+
+
+def _logs(
+    project: Project, bought: _Areas, tested: Mapping[str, list[int]]
+) -> Iterator[LabelledLog]:
+    held_out = {known.id: known.held_out_from_ns for known in project.store.logs()}
+    for id in sorted(bought.keys() | tested.keys()):
+        recording, from_ns = project.recordings[id], held_out[id]
+        seen, areas = project.store.observations(id), dict(bought.get(id, {}))
+        if from_ns is not None:  # Futures may run on into the held-out end of a log.
+            seen = seen[seen.timestamp_ns < from_ns]
+        if id in tested and recording.truth:
+            truth = recording.truth()
+            times = np.intersect1d(tested[id], truth.timestamps_ns)
+            areas |= {time: truth.coverage(time) for time in times.tolist()}
+            true = truth.observations[np.isin(truth.observations.timestamp_ns, times)]
+            seen = Observations.concatenate([seen, true])
+        # What is labelled is the coverage, which may be far less than the layout's view.
+        log, only_ns = replace(recording.log, view=None), np.array(sorted(areas), np.int64)
+        yield LabelledLog(log, seen, coverage=areas, only_ns=only_ns, held_out_from_ns=from_ns)
+
+
+def _in_classes(
+    item: LabelledLog, classes: Classes, dropped: Counter[str]
+) -> tuple[LabelledLog, Observations]:
+    """The log with its scenes' boxes under the project's class names, and the ignored ones."""
+    now = item.observations[np.isin(item.observations.timestamp_ns, item.times_ns)]
+    index = classes.index_of(now.category)
+    wanted = index != IGNORED
+    dropped["boxes of futures, between the labelled scenes"] += len(item.observations) - len(now)
+    dropped["boxes of ignored classes"] += int((~wanted).sum())
+    named = replace(now[wanted], category=np.array(classes.names)[index[wanted]])
+    return replace(item, observations=named), now[~wanted]
