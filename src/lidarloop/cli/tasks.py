@@ -1,28 +1,116 @@
-"""`ingest`."""
+"""`send` and `ingest`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lidarloop.cli.options import ProjectArgument
-from lidarloop.cli.terminal import hours, shown_progress
+from lidarloop.cli.terminal import Overwrite, complain, hours, shown_progress, warn
+from lidarloop.errors import InputError
+
+if TYPE_CHECKING:
+    from lidarloop.workflows.tasks import Ingested
 
 app = typer.Typer()
+
+_DRY_RUN = "This was a dry run: the project is as it was."
+_MOST_ERRORS = 50
+
+
+@app.command()
+def send(
+    project: ProjectArgument,
+    out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    to: Annotated[
+        str, typer.Option(metavar="cvat|sustech|openlabel|coco", help="The labellers' tool.")
+    ],
+    pre_labels: Annotated[bool, typer.Option(help="Show the newest model's boxes.")] = True,
+    frames_per_task: Annotated[
+        int, typer.Option(min=1, help="An unbroken stretch of a log is never divided.")
+    ] = 200,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the open round's waiting regions as tasks for a labelling tool."""
+    from lidarloop.workflows.tasks import sending
+
+    with shown_progress() as progress:
+        sent = sending.send(
+            project,
+            out,
+            to,
+            pre_labels=pre_labels,
+            frames_per_task=frames_per_task,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    warn(sent.warnings)
+    typer.echo(
+        f"Round {sent.manifest.round}: {sent.regions} regions in {sent.scenes} scenes, as "
+        f"{len(sent.manifest.tasks)} tasks of {sent.frames} frames in all, with {sent.pre_labels} "
+        f"pre-labels and {sent.known_boxes} known boxes.\nStart with {out / sending.INSTRUCTIONS}"
+    )
 
 
 @app.command()
 def ingest(
     project: ProjectArgument,
+    delivery: Annotated[
+        Path | None, typer.Argument(help="What the labellers' tool saved: a file, folder or zip.")
+    ] = None,
     from_truth: Annotated[
         bool, typer.Option("--from-truth", help="Label the round from the data's own labels.")
-    ],
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what would change.")
+    ] = False,
+    unmarked_done: Annotated[
+        bool, typer.Option("--unmarked-done", help="Take a deleted marker to mean done.")
+    ] = False,
 ) -> None:
-    """Record the labels of the open round."""
+    """Record the labels that came back."""
+    if (delivery is not None) == from_truth:
+        raise InputError("Give either a DELIVERY or --from-truth.")
+    if delivery is None:
+        _ingest_truth(project, dry_run)
+        return
+    from lidarloop.workflows import tasks
+
+    with shown_progress() as progress:
+        done = tasks.ingest(
+            project, delivery, unmarked_done=unmarked_done, dry_run=dry_run, progress=progress
+        )
+    _print_ingested(done)
+    if dry_run:
+        typer.echo(_DRY_RUN)
+    if done.errors:
+        raise typer.Exit(1)
+
+
+def _ingest_truth(project: Path, dry_run: bool) -> None:
     from lidarloop.workflows import rounds
 
     with shown_progress() as progress:
-        totals = rounds.ingest_from_truth(project, progress=progress)
+        totals = rounds.ingest_from_truth(project, dry_run=dry_run, progress=progress)
     typer.echo(
         f"Round {totals.number}: {totals.labels} labels in {totals.regions} regions, "
         f"for {hours(totals.spent_s)} labeller hours."
+    )
+    if dry_run:
+        typer.echo(_DRY_RUN)
+
+
+def _print_ingested(done: "Ingested") -> None:
+    warn(done.warnings)
+    for message in done.errors[:_MOST_ERRORS]:
+        complain(message)
+    if more := len(done.errors[_MOST_ERRORS:]):
+        complain(f"And {more} more.")
+    accepted = done.accepted_pre_labels
+    typer.echo(
+        f"Regions: {done.new_regions} new ({done.empty_regions} of them empty), "
+        f"{done.corrected_regions} corrected, {done.unchanged_regions} unchanged, "
+        f"{done.waiting_regions} still waiting.\n"
+        f"Labels: {done.labels:+}, for {hours(done.spent_s)} labeller hours."
+        + (f" {accepted} pre-labels were accepted as they were." if accepted else "")
     )

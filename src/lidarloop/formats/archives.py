@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,10 +40,11 @@ class Unpacked:
         return message
 
 
-def pack(folder: Path, path: Path) -> None:
-    """Zip what is in the folder. Clouds and images hardly shrink, so only text is compressed."""
+def pack(folder: Path, names: Iterable[str], path: Path) -> None:
+    """Zip those subfolders. Clouds and images hardly shrink, so only text is compressed."""
+    files = (file for name in names for file in (folder / name).rglob("*") if file.is_file())
     with zipfile.ZipFile(path, "w") as archive:
-        for file in sorted(file for file in folder.rglob("*") if file.is_file()):
+        for file in sorted(files):
             method = zipfile.ZIP_DEFLATED if file.suffix == ".json" else zipfile.ZIP_STORED
             archive.write(file, file.relative_to(folder), method)
 
@@ -99,9 +100,7 @@ class _Unpacker:
         except FileExistsError as error:
             raise InputError(f"{name} holds two files of one name. Zip it again.") from error
         except (*_DAMAGE, NotImplementedError) as error:
-            raise InputError(
-                f"{name} cannot be unzipped: {error}. Zip it again."
-            ) from error
+            raise InputError(f"{name} cannot be unzipped: {error}. Zip it again.") from error
         self.unpack_under(folder, name, depth + 1)
 
     def _wanted(

@@ -105,6 +105,8 @@ CREATE TABLE task_regions (
 CREATE TABLE task_frames (
     name TEXT PRIMARY KEY,
     task TEXT NOT NULL REFERENCES tasks,
+    -- Numbers the unbroken stretches of the task. No track goes from one to the next.
+    clip INTEGER NOT NULL,
     log TEXT NOT NULL REFERENCES logs,
     timestamp_ns INTEGER NOT NULL,
     camera TEXT NOT NULL

@@ -105,6 +105,11 @@ class Store:
         """By id, the regions that went out in a task."""
         return self._regions("id IN (SELECT region FROM task_regions WHERE task = ?)", task)
 
+    def regions_in(self, scene: SceneKey) -> list[int]:
+        """The ids of a scene's regions, of all rounds."""
+        query = "SELECT id FROM regions WHERE log = ? AND timestamp_ns = ?"
+        return [id for (id,) in self._db.execute(query, scene)]
+
     def states(self, regions: Iterable[int]) -> dict[int, str]:
         """By id: `waiting`, `labelled` or `cancelled`."""
         query = "SELECT state FROM standing WHERE id = ?"

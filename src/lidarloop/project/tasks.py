@@ -15,6 +15,8 @@ class SentFrame:
 
     name: str
     """Unique in the project. It is all that a delivery needs to give back."""
+    clip: int
+    """Numbers the unbroken stretches of its task, each of one log."""
     log: str
     timestamp_ns: int
     shown: Observations
@@ -52,17 +54,14 @@ class SentTasks:
         found = {row for name in frame_names for row in self._db.execute(query, (name,))}
         return [self._task(name) for _, name in sorted(found)]
 
-    def any(self) -> bool:
-        return self._db.execute("SELECT 1 FROM tasks LIMIT 1").fetchone() is not None
-
     def _fill(self, task: SentTask) -> None:
         self._db.executemany(
             "INSERT INTO task_regions VALUES (?, ?)", ((task.name, id) for id in task.regions)
         )
         for frame in task.frames:
             self._db.execute(
-                "INSERT INTO task_frames VALUES (?, ?, ?, ?, ?)",
-                (frame.name, task.name, frame.log, frame.timestamp_ns, frame.camera),
+                "INSERT INTO task_frames VALUES (?, ?, ?, ?, ?, ?)",
+                (frame.name, task.name, frame.clip, frame.log, frame.timestamp_ns, frame.camera),
             )
             self._db.executemany(
                 f"INSERT INTO task_boxes VALUES (?{', ?' * 12})",
@@ -72,14 +71,15 @@ class SentTasks:
     def _task(self, name: str) -> SentTask:
         regions = self._db.execute("SELECT region FROM task_regions WHERE task = ?", (name,))
         frames = self._db.execute(
-            "SELECT name, log, timestamp_ns, camera FROM task_frames WHERE task = ? ORDER BY rowid",
+            """SELECT name, clip, log, timestamp_ns, camera FROM task_frames
+               WHERE task = ? ORDER BY rowid""",
             (name,),
         )
         return SentTask(
             name, tuple(id for (id,) in regions), tuple(self._frame(*row) for row in frames)
         )
 
-    def _frame(self, name: str, log: str, timestamp_ns: int, camera: str) -> SentFrame:
+    def _frame(self, name: str, clip: int, log: str, timestamp_ns: int, camera: str) -> SentFrame:
         query = f"SELECT ?, {BOX_COLUMNS} FROM task_boxes WHERE frame = ? ORDER BY rowid"
         shown = as_observations(self._db.execute(query, (timestamp_ns, name)).fetchall())
-        return SentFrame(name, log, timestamp_ns, shown, camera)
+        return SentFrame(name, clip, log, timestamp_ns, shown, camera)

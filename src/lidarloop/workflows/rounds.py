@@ -75,9 +75,11 @@ def select(
     return Selection(number, strategy, regions, warnings)
 
 
-def ingest_from_truth(project: Where, *, progress: Progress = silent) -> RoundTotals:
+def ingest_from_truth(
+    project: Where, *, dry_run: bool = False, progress: Progress = silent
+) -> RoundTotals:
     """Label the open round from the data's own labels, as a stand-in for a vendor."""
-    with open_project(project) as opened, opened.store.transaction():
+    with open_project(project) as opened, opened.store.transaction(keep=not dry_run):
         store, campaign, waiting = opened.store, opened.campaign, opened.store.waiting()
         if not waiting:
             raise InputError("No region is waiting for labels. Run `lidarloop select` first.")

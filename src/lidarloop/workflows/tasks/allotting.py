@@ -1,0 +1,60 @@
+"""Which of a clip's boxes are recorded, and with which region."""
+
+import numpy as np
+import shapely
+
+from lidarloop.geometry import Bools, Ints
+from lidarloop.workflows.tasks import protocol
+from lidarloop.workflows.tasks.clips import Clip, Work
+from lidarloop.workflows.tasks.findings import Finding, Findings
+
+
+def allot(clip: Clip, work: Work, findings: Findings) -> tuple[dict[int, Ints], Bools]:
+    """By finished region, its rows of the work; and which rows nobody asked for.
+
+    A region gets the actors whose centres it holds, with their futures. A box that we sent is
+    recorded only so, since only then has a person vouched for it.
+    """
+    seen, steps = work.observations, protocol.steps_of(clip.log)
+    owner = clip.region_of(seen)
+    outside = _strays(clip, work, owner)
+    findings.note(Finding.OUTSIDE, clip.places(seen[outside]))
+    for row in np.flatnonzero(outside):
+        owner[row] = _nearest_region(clip, work, row, int(seen.timestamp_ns[row]))
+
+    rows_of, taken = {}, np.zeros(len(seen), bool)
+    on_step = np.isin(seen.timestamp_ns, steps)
+    for id in clip.finished_regions:
+        own = owner == id
+        ahead = on_step & protocol.in_future(seen.timestamp_ns, clip.regions[id].scene.timestamp_ns)
+        future = ahead & np.isin(seen.actor, seen.actor[own]) & ~work.settled
+        rows_of[id] = np.concatenate([np.flatnonzero(own), np.flatnonzero(future)])
+        taken |= own | future
+
+    rest = ~taken & ~work.untouched & ~work.copy
+    for time in {region.scene.timestamp_ns for region in clip.regions.values()} - {*clip.finished}:
+        pending = (seen.timestamp_ns == time) | protocol.in_future(seen.timestamp_ns, time)
+        findings.note(Finding.UNFINISHED, clip.places(seen[rest & pending]))
+        rest &= ~pending
+    findings.note(Finding.UNASKED, clip.places(seen[rest]))
+    for row in np.flatnonzero(rest):
+        before = max(time for time in clip.finished if time < seen.timestamp_ns[row])
+        id = _nearest_region(clip, work, row, before)
+        rows_of[id] = np.append(rows_of[id], row)
+    return rows_of, rest
+
+
+def _strays(clip: Clip, work: Work, owner: Ints) -> Bools:
+    """Boxes that were drawn in a finished scene, outside its regions, and follow no earlier one."""
+    seen, strays = work.observations, np.zeros(len(work), bool)
+    for time in sorted(clip.finished):
+        followed = seen.actor[((owner >= 0) | strays) & (seen.timestamp_ns < time)]
+        fresh = ~work.untouched & ~np.isin(seen.actor, followed)
+        strays |= fresh & (seen.timestamp_ns == time) & (owner < 0)
+    return strays
+
+
+def _nearest_region(clip: Clip, work: Work, row: int | np.integer, scene_ns: int) -> int:
+    place = shapely.Point(work.observations.boxes.xy[row])
+    ids = (id for id, region in clip.regions.items() if region.scene.timestamp_ns == scene_ns)
+    return min(ids, key=lambda id: clip.regions[id].area.distance(place))

@@ -1,0 +1,164 @@
+"""An unbroken stretch of a task as it came back, and its boxes as the project's own actors."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lidarloop.costs import Route
+from lidarloop.geometry import Bools, Ints, Rows, Texts, iou_bev
+from lidarloop.project import Held, Region, SentFrame
+from lidarloop.scene import IGNORED, Classes, Log, Observations
+from lidarloop.scene.classes import plain_name
+from lidarloop.scene.coverage import within
+from lidarloop.workflows.tasks import identity, protocol, repairs
+from lidarloop.workflows.tasks.findings import Finding, Findings
+from lidarloop.workflows.till import GOOD_PRE_LABEL_IOU
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    log: Log
+    frames: Mapping[int, SentFrame]
+    """By time, rising."""
+    regions: Mapping[int, Region]
+    """By id."""
+    drawn: Observations
+    """What came back, without the markers. An `actor` is a track of the tool."""
+    returned: Collection[int]
+    """The times of the frames that came back."""
+    flawed: Collection[int]
+    """The times of those of which a box could not be read."""
+    finished: Collection[int]
+    """The times of the scenes that are to be recorded."""
+
+    @cached_property
+    def shown(self) -> Observations:
+        return Observations.concatenate([frame.shown for frame in self.frames.values()])
+
+    @cached_property
+    def finished_regions(self) -> list[int]:
+        """In the order of time, so that a box is paid for as a future where it is one."""
+        times = {id: region.scene.timestamp_ns for id, region in self.regions.items()}
+        return sorted((id for id in times if times[id] in self.finished), key=times.__getitem__)
+
+    def region_of(self, boxes: Observations) -> Ints:
+        """(N,): the region that holds each centre, or -1. On an edge, the first."""
+        owner = np.full(len(boxes), -1)
+        for id, region in reversed(list(self.regions.items())):
+            rows = np.flatnonzero(boxes.timestamp_ns == region.scene.timestamp_ns)
+            owner[rows[within(region.area, boxes.boxes.xy[rows])]] = id
+        return owner
+
+    def places(self, boxes: Observations) -> list[str]:
+        """How a person finds them."""
+        return [
+            f"{category} at x {x:.1f}, y {y:.1f} in {self.frames[time].name}"
+            for time, category, (x, y) in zip(
+                boxes.timestamp_ns.tolist(), boxes.category, boxes.boxes.xy, strict=True
+            )
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Work(Rows):
+    """A clip's boxes, mended."""
+
+    observations: Observations
+    was: Texts
+    """(N,) the actor under which a box was stored before, or empty."""
+    untouched: Bools
+    """(N,) it is a box that we sent."""
+    settled: Bools
+    """(N,) it is untouched, and another region holds it as a person's work."""
+    helped: Bools
+    """(N,) it lies on a pre-label, or on a lifted box."""
+    copy: Bools
+    """(N,) it only repeats the last real box of its track."""
+
+
+def work_in(
+    clip: Clip, held: Held, in_use: Collection[str], classes: Classes, findings: Findings
+) -> Work:
+    """Mend the clip's boxes and name their actors, given the log's stored ones and used names."""
+    held = held[np.isin(held.observations.timestamp_ns, list(clip.frames))]
+    known, others = held.best().observations, held[~np.isin(held.region, clip.finished_regions)]
+    others = others.best()
+    drawn, source, copy = _mended(clip, classes, findings)
+
+    # What we sent comes back rounded, under a class's name, and may have been corrected since.
+    untouched = source >= 0
+    latest = _rows_of(clip.shown, others.observations)[source[untouched]]
+    versions = Observations.concatenate([drawn, clip.shown, others.observations])
+    version = np.arange(len(drawn))
+    version[untouched] = len(drawn) + np.where(
+        latest < 0, source[untouched], len(clip.shown) + latest
+    )
+    drawn = replace(versions[version], actor=drawn.actor, confidence=np.ones(len(drawn)))
+    settled = untouched.copy()
+    settled[untouched] = np.append(others.route != Route.LIFT, False)[latest]
+
+    was = np.append(known.actor, "")[identity.matches(drawn, known, classes)]
+    pinned = _rows_of(replace(drawn, actor=was), others.observations) >= 0
+    drawn = replace(drawn, actor=identity.actors_of(drawn, was, pinned, in_use))
+    owed = others.observations[_rows_of(others.observations, clip.shown) >= 0]
+    lacking = (_rows_of(owed, drawn) < 0) & np.isin(owed.timestamp_ns, list(clip.returned))
+    findings.note(Finding.DELETED, clip.places(owed[lacking]))
+    return Work(drawn, was, untouched, settled, _helped(drawn, clip.shown), copy)
+
+
+def _mended(clip: Clip, classes: Classes, findings: Findings) -> tuple[Observations, Ints, Bools]:
+    """The boxes; the row of `clip.shown` that each is, or -1; and which are trailing copies."""
+    drawn, trajectory = clip.drawn, clip.log.trajectory
+    sent = _source(drawn, clip.shown, classes) >= 0
+    copy, rides = repairs.trailing_copies(drawn, trajectory)
+    rides &= ~sent & ~np.isin(clip.region_of(drawn), clip.finished_regions)
+    findings.note(Finding.RIDING, clip.places(drawn[rides]))
+    drawn, sent, copy = drawn[~rides], sent[~rides], copy[~rides]
+
+    kinds = protocol.kinds_of(drawn.category, classes)
+    drawn, cuts = repairs.cut_tracks(drawn, kinds, trajectory)
+    findings.note(Finding.CUT, clip.places(drawn[cuts]))
+    # A barrier or a sign is rightly wider than it is long.
+    wanted = classes.index_of(drawn.category) != IGNORED
+    drawn, turned = repairs.put_right(drawn, wanted & ~sent, clip.shown, trajectory)
+    findings.note(Finding.TURNED, clip.places(drawn[turned]))
+
+    source = _source(drawn, clip.shown, classes)
+    known = np.append(clip.shown.actor != "", False)[source]
+    drawn, keep = repairs.join_tracks(drawn, kinds, known, (source >= 0) & ~known)
+    findings.note(Finding.DOUBLE, clip.places(drawn[~keep]))
+    offered = np.array([plain_name(name) in protocol.IGNORABLE for name in drawn.category], bool)
+    findings.note(Finding.UNKNOWN_CLASS, clip.places(drawn[keep & ~wanted & ~offered]))
+    return drawn[keep], source[keep], copy[keep]
+
+
+def _source(drawn: Observations, shown: Observations, classes: Classes) -> Ints:
+    """(N,): the shown box that each drawn one is, but for rounding; or -1."""
+    source = np.full(len(drawn), -1)
+    drawn_class, shown_class = classes.index_of(drawn.category), classes.index_of(shown.category)
+    for rows, others in repairs.at_same_times(drawn, shown):
+        same = repairs.alike(drawn.boxes[rows], shown.boxes[others])
+        same &= drawn_class[rows, None] == shown_class[others]
+        source[rows] = np.where(same.any(axis=1), others[same.argmax(axis=1)], -1)
+    return source
+
+
+def _helped(drawn: Observations, shown: Observations) -> Bools:
+    guesses = shown[(shown.actor == "") | (shown.confidence < 1)]
+    helped = np.zeros(len(drawn), bool)
+    for rows, others in repairs.at_same_times(drawn, guesses):
+        overlap = iou_bev(drawn.boxes[rows], guesses.boxes[others])
+        helped[rows] = (overlap >= GOOD_PRE_LABEL_IOU).any(axis=1)
+    return helped
+
+
+def _rows_of(wanted: Observations, table: Observations) -> Ints:
+    """(N,): the row of the table that has each wanted time and actor, or -1."""
+    row_of = {key: row for row, key in enumerate(keys_of(table))}
+    return np.array([row_of.get(key, -1) for key in keys_of(wanted)], np.int64)
+
+
+def keys_of(seen: Observations) -> list[tuple[int, str]]:
+    return list(zip(seen.timestamp_ns.tolist(), seen.actor.tolist(), strict=True))

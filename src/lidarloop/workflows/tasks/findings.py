@@ -1,0 +1,50 @@
+"""What an ingest has to say, gathered by kind so that a thousand boxes make one line."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import Enum
+
+_EXAMPLES = 3
+
+
+class Finding(Enum):
+    UNMARKED = (
+        "Scenes whose marker was deleted, and which therefore still wait. Have a box of the class "
+        "`done` drawn in them, or pass --unmarked-done if you know that they are finished"
+    )
+    LATE = "Scenes that were cancelled, and are recorded all the same"
+    SUPERSEDED = "Scenes that were corrected after this delivery was ingested, and stay as they are"
+    SHORT = "Frames that the delivery lacks, so that futures have a gap there"
+    OUTSIDE = "Labels outside their regions, which are kept and do not extend the coverage"
+    UNASKED = "Boxes in future frames that no label leads to, which are kept and not charged"
+    UNFINISHED = "Boxes that are left out until their scenes are done"
+    UNKNOWN_CLASS = (
+        "Boxes of a class that the project lacks, which are kept as ignored. To use them, add the "
+        "name under [classes] in lidarloop.toml"
+    )
+    TURNED = "Boxes that were turned by 90 degrees with their sides swapped, and are put right"
+    RIDING = "Boxes left out as mere repeats from a track that was not switched off"
+    CUT = "Tracks cut where they jump, change class or are in a frame twice"
+    DOUBLE = "Boxes left out because they lie on another box of the same actor"
+    DELETED = "Boxes from earlier deliveries that this one lacks, and which stay"
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.errors: list[str] = []
+        self._places: dict[Finding, list[str]] = defaultdict(list)
+
+    def note(self, finding: Finding, places: Iterable[str]) -> None:
+        self._places[finding] += places
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{finding.value}: {_some(places)}."
+            for finding in Finding
+            if (places := self._places[finding])
+        ]
+
+
+def _some(places: list[str]) -> str:
+    more = "; ..." if len(places) > _EXAMPLES else ""
+    return f"{len(places)} ({'; '.join(places[:_EXAMPLES])}{more})"

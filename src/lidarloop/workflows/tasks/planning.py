@@ -1,0 +1,140 @@
+"""From the waiting regions to tasks: which frames go together, and which boxes they show."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from lidarloop.geometry import iou_bev
+from lidarloop.progress import Progress, tracked
+from lidarloop.project import Region, SentFrame, SentTask
+from lidarloop.scene import Area, Observations, Scene, SceneKey
+from lidarloop.scene.coverage import within
+from lidarloop.workflows.campaign import Campaign
+from lidarloop.workflows.tasks import protocol
+from lidarloop.workflows.till import SHOWN_SCORE
+
+if TYPE_CHECKING:
+    from lidarloop.perception.model import Model
+
+_KNOWN_ALREADY_IOU = 0.1
+
+
+@dataclass(frozen=True)
+class Order:
+    """The regions that wait for labels."""
+
+    round: int
+    regions: Mapping[int, Region]
+    by_scene: Mapping[SceneKey, Sequence[int]]
+    """In the order of logs and times."""
+
+    @classmethod
+    def of(cls, round_number: int, regions: Mapping[int, Region]) -> "Order":
+        by_scene = defaultdict(list)
+        for id, region in regions.items():
+            by_scene[region.scene].append(id)
+        return cls(round_number, regions, dict(sorted(by_scene.items())))
+
+    def areas(self, scene: SceneKey) -> list[Area]:
+        """None for a frame that is only some scene's future."""
+        return [self.regions[id].area for id in self.by_scene.get(scene, ())]
+
+
+def plan_tasks(
+    campaign: Campaign, order: Order, model: "Model | None", most_frames: int, progress: Progress
+) -> list[SentTask]:
+    """Tasks of 3D boxes. Each frame is in one task only, so no box is asked for twice."""
+    known = lru_cache(maxsize=1)(campaign.store.observations)
+    batches = list(_batched(clips_of(campaign, order), most_frames))
+    tasks = []
+    for number, clips in enumerate(tracked(batches, len(batches), "Planning tasks", progress), 1):
+        keys = [(index, key) for index, clip in enumerate(clips) for key in clip]
+        frames = [
+            SentFrame("", clip, *key, _shown(campaign, key, order.areas(key), known, model))
+            for clip, key in keys
+        ]
+        regions = [id for _, key in keys for id in order.by_scene.get(key, ())]
+        tasks.append(named_task(order, number, regions, frames))
+    return tasks
+
+
+def clips_of(campaign: Campaign, order: Order) -> Iterator[list[SceneKey]]:
+    """The frames of scenes and their futures, in unbroken stretches and in the order of time."""
+    for log, scenes in groupby(order.by_scene, lambda key: key.log):
+        steps = protocol.steps_of(campaign.logs[log])
+        clips: list[set[int]] = []
+        for _, time in scenes:
+            if not clips or time > max(clips[-1]):
+                clips.append(set())
+            clips[-1] |= {time, *steps[protocol.in_future(steps, time)].tolist()}
+        yield from ([SceneKey(log, time) for time in sorted(clip)] for clip in clips)
+
+
+def named_task(
+    order: Order, number: int, regions: Sequence[int], frames: Sequence[SentFrame]
+) -> SentTask:
+    """Named after all that it holds, so that another project's delivery cannot pass for it."""
+    digest = hashlib.sha256()
+    for part in _contents(order, regions, frames):
+        digest.update(part)
+    name = protocol.task_name(order.round, number, digest.hexdigest())
+    named = (replace(frame, name=protocol.frame_name(name, i)) for i, frame in enumerate(frames))
+    return SentTask(name, tuple(regions), tuple(named))
+
+
+def _batched(clips: Iterable[list[SceneKey]], most_frames: int) -> Iterator[list[list[SceneKey]]]:
+    """A clip is never divided, however long."""
+    batch: list[list[SceneKey]] = []
+    frames = 0
+    for clip in clips:
+        if batch and frames + len(clip) > most_frames:
+            yield batch
+            batch, frames = [], 0
+        batch.append(clip)
+        frames += len(clip)
+    yield batch
+
+
+def _contents(order: Order, regions: Iterable[int], frames: Iterable[SentFrame]) -> Iterator[bytes]:
+    for id in regions:
+        yield repr((id, order.regions[id].scene)).encode() + order.regions[id].area.wkb
+    for frame in frames:
+        shown = frame.shown
+        names = shown.actor.tolist(), shown.category.tolist()
+        yield repr((frame.clip, frame.log, frame.timestamp_ns, frame.camera, names)).encode()
+        yield np.hstack([shown.boxes.centre, shown.boxes.size, shown.boxes.angles]).tobytes()
+
+
+def _shown(
+    campaign: Campaign,
+    key: SceneKey,
+    areas: list[Area],
+    observations: Callable[[str], Observations],
+    model: "Model | None",
+) -> Observations:
+    """The frame's known boxes, and pre-labels for the rest of its regions.
+
+    Forecasts are not sent: one that was waved through would teach the model its own guess.
+    """
+    known = observations(key.log)
+    known = known[known.timestamp_ns == key.timestamp_ns]
+    if model is None or not areas:
+        return known
+    found = model.predict(campaign.cloud(Scene(campaign.logs[key.log], key.timestamp_ns)))
+    found = found[(found.score >= SHOWN_SCORE) & within(shapely.union_all(areas), found.boxes.xy)]
+    found = found[(iou_bev(found.boxes, known.boxes) < _KNOWN_ALREADY_IOU).all(axis=1)]
+    guesses = Observations(
+        np.full(len(found), key.timestamp_ns),
+        np.full(len(found), ""),
+        np.array(model.class_names)[found.class_index],
+        found.boxes,
+        found.score,
+    )
+    return Observations.concatenate([known, guesses])
