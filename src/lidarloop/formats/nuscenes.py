@@ -122,7 +122,7 @@ def read(path: Path) -> list[Recording]:
     recordings: dict[str, Recording] = {}
     for tables in map(_Tables, _table_folders(path)):
         for name, files in tables.files_by_scene().items():
-            # The mini version repeats scenes of the full one, whose sweeps may be only partly there.
+            # The mini version repeats some scenes of the full one.
             if name not in recordings and (recording := _recording(name, files, tables)):
                 recordings[name] = recording
     if not recordings:

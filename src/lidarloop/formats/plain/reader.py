@@ -14,10 +14,11 @@ from lidarloop.formats.clouds import finite_sweep
 from lidarloop.formats.faults import Fault, Note, NotedRecording
 from lidarloop.formats.files import child, files_in, files_under, subfolders
 from lidarloop.formats.frame_names import FrameName, parse_name
+from lidarloop.formats.naming import NamedLog
 from lidarloop.formats.plain.poses import Poses, read_poses
 from lidarloop.formats.plain.timing import Timing, timing_of
 from lidarloop.geometry import Camera, Floats, Pose, Trajectory
-from lidarloop.scene import Log, Sweep
+from lidarloop.scene import Sweep
 from lidarloop.scene.truth import Recording
 
 _CLOUD_FOLDERS = ("lidar", "clouds", "points", "pointclouds", "pcd", "velodyne_points/data")
@@ -127,7 +128,7 @@ def _recording(
     timing = timing_of(clouds, folder.poses, folder.rig.rate_hz)
     cloud_at = {timing.times_ns[name]: path for name, path in clouds.items()}
     timed = {c: _timed_pictures(named, timing, alone) for c, named in folder.pictures.items()}
-    log = Log(
+    log = NamedLog(
         id=f"{folder.name}-{series}" if series else folder.name,
         timestamps_ns=np.array(list(cloud_at), np.int64),
         sweep=lambda time: _sweep(cloud_at[time], time, folder.rig, timing.trajectory),
@@ -137,6 +138,7 @@ def _recording(
         image_names=lambda camera: {
             f"{folder.name}/{camera}/{path.stem}": time for time, path in timed[camera].items()
         },
+        frame_names={time: path.stem for time, path in cloud_at.items()},
     )
     notes = list(folder.notes)
     if timing.assumed_hz:
