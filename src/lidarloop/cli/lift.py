@@ -69,9 +69,8 @@ def lift(
         typer.echo(f"{done.merged} were second views of an actor, and were merged with the first.")
     if fill:
         typer.echo(f"Added {done.filled} labels between key frames.")
-    typer.echo(
-        f"{done.doubtful} labels score under {lifting.DOUBTFUL}. Review: {out / lifting.REVIEW_PAGE}"
-    )
+    page = out / lifting.REVIEW_PAGE
+    typer.echo(f"{done.doubtful} score under {lifting.DOUBTFUL}. The least sure are in {page}.")
     if done.rejected:
         raise typer.Exit(1)
 

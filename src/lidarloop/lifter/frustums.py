@@ -155,7 +155,8 @@ def crops(picture: NDArray[np.uint8] | None, camera: Camera, ltrb: Floats) -> ND
         image = PIL.Image.fromarray(picture)
         shares = (ltrb / np.tile(camera.size_px, 2)).clip(0, 1)
         for crop, window in zip(cropped, shares * np.tile(image.size, 2), strict=True):
-            crop[:] = image.resize((CROP_PX, CROP_PX), PIL.Image.Resampling.BILINEAR, tuple(window))
+            small = image.resize((CROP_PX, CROP_PX), PIL.Image.Resampling.BILINEAR, tuple(window))
+            crop[:] = np.asarray(small)
     return cropped
 
 

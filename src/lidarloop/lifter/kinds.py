@@ -42,7 +42,10 @@ class Vocabulary:
         for name, meaning in (extra or {}).items():
             if isinstance(meaning, str) and plain_name(meaning) in known:
                 self._meanings[plain_name(name)] = known[plain_name(meaning)]
-            elif not isinstance(meaning, str) and all(0.05 <= side <= 50 for side in meaning):
+            elif (
+                not isinstance(meaning, str)
+                and [0.05 <= side <= 50 for side in meaning] == [True] * 3
+            ):
                 self._meanings[plain_name(name)] = (OTHER, meaning)
             else:
                 raise InputError(

@@ -35,7 +35,7 @@ class Recipe(Settings):
 
 RECIPES: Mapping[Preset, Recipe] = {
     "fast": Recipe(
-        streets=4500, steps=1500, batch=256, learning_rate=3e-3, weight_decay=0.01, muon=True
+        streets=25_000, steps=12_000, batch=384, learning_rate=5e-3, weight_decay=0.05, muon=True
     ),
     # 1,000 epochs, over about as many boxes as KITTI's training split has.
     "paper": Recipe(
@@ -74,8 +74,11 @@ class Examples(Rows):
 
     def iou(self, lifter: Lifter) -> Floats:
         """(N,) how well the lifter answers each."""
-        parts = (self.frustums[rows] for rows in self.lessons())
-        found = Boxes.concatenate([lifter.estimate(part).boxes for part in parts])
+        lessons = self.lessons()
+        parts = (self[np.concatenate(rows)] for rows in lifter.batches(lessons, len))
+        found = Boxes.concatenate(
+            [lifter.estimate(part.frustums, part.group).boxes for part in parts]
+        )
         found = replace(found, centre=found.centre - self.frustums.camera)
         return iou_3d(found, self.answers, paired=True)
 
@@ -102,6 +105,7 @@ def train(
             losses.append(loss)
         return torch.stack(losses).mean()
 
+    network.train()
     hidden = [
         weight
         for name, weight in network.named_parameters()

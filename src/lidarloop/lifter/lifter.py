@@ -1,14 +1,16 @@
 """Lifting the boxes of one image."""
 
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 
 from lidarloop.errors import InputError
-from lidarloop.geometry import Boxes, Camera, Floats, Rows
+from lidarloop.geometry import Boxes, Camera, Floats, Ints, Rows
 from lidarloop.lifter.frustums import Frustums, crops
 from lidarloop.lifter.kinds import Vocabulary
 from lidarloop.lifter.network import Estimates, Network, Shape
@@ -17,6 +19,8 @@ from lidarloop.training import best_device, load_weights, save_weights
 
 SHIPPED = Path(__file__).with_name("fast.safetensors")
 _KIND, _VERSION = "lifter", 1
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +51,11 @@ class Lifter:
             raise InputError(
                 f"{path}: the weights do not fit their own header. Copy it again."
             ) from error
-        return cls(network.to(device or best_device()).eval())
+        return cls(network.to(device or best_device()))
 
     def save(self, path: Path) -> None:
-        save_weights(path, self.network, self.network.shape, _KIND, _VERSION)
+        """In 16-bit floats, which are finer than the arithmetic that trained them."""
+        save_weights(path, deepcopy(self.network).half(), self.network.shape, _KIND, _VERSION)
 
     def lift(
         self,
@@ -61,7 +66,8 @@ class Lifter:
         image: Image | None = None,
     ) -> Lifted:
         """A row for each box. Only the `paper` preset reads the picture, and it can do without."""
-        found = self.estimate(self.frustums(sweep, camera, boxes, style, image))
+        frustums = self.frustums(sweep, camera, boxes, style, image)
+        found = self.estimate(frustums, np.zeros(len(boxes), np.int64))
         return Lifted(found.boxes, found.score)
 
     def frustums(
@@ -73,18 +79,23 @@ class Lifter:
             return frustums
         return replace(frustums, crop=crops(image.read() if image else None, camera, boxes.ltrb))
 
-    def estimate(self, frustums: Frustums, guess: Boxes | None = None) -> Estimates:
-        """Boxes in the ego frame for the frustums of one image: afresh, or by refining a guess."""
+    def batches(self, images: Iterable[T], boxes_in: Callable[[T], int]) -> Iterator[list[T]]:
+        """Runs of whole images, each with about as many boxes as `estimate` should be given."""
+        batch, boxes = [], 0
+        for image in images:
+            batch.append(image)
+            if (boxes := boxes + boxes_in(image)) >= self.network.shape.boxes_at_once:
+                yield batch
+                batch, boxes = [], 0
+        if batch:
+            yield batch
+
+    def estimate(self, frustums: Frustums, image: Ints) -> Estimates:
+        """Boxes in the ego frame. `image` is (N,), and numbers the image that each is from."""
         if not len(frustums):
             return Estimates(Boxes.empty(), np.empty(0), np.empty(0), np.empty((0, 7, 7)))
-        # In a fixed order even rounding errors do not depend on the order of the rows in a file.
-        order = np.lexsort([frustums.kind, *frustums.planes.reshape(-1, 12).T])
-        group, camera = np.zeros(len(order), np.int64), frustums.camera
         with torch.inference_mode():
-            if guess is None:
-                found = self.network.estimate(frustums[order], group)
-            else:
-                guess = replace(guess, centre=guess.centre - camera)
-                found = self.network.refine(frustums[order], guess[order], group)
-        found = found[np.argsort(order)]
-        return replace(found, boxes=replace(found.boxes, centre=found.boxes.centre + camera))
+            found = self.network.estimate(frustums, image)
+        return replace(
+            found, boxes=replace(found.boxes, centre=found.boxes.centre + frustums.camera)
+        )

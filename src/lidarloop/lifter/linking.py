@@ -89,7 +89,7 @@ def _seen_together(sightings: Sightings) -> Iterator[tuple[float, int, int]]:
 
 
 def _log_wide_ids(sightings: Sightings, pairs: list[tuple[float, int, int]]) -> Texts:
-    """Tools that label one camera at a time number each from the start. Their ids are told apart."""
+    """Tools that label one camera at a time reuse their ids. Those are told apart."""
     track, xy = sightings.track, sightings.found.boxes.xy
     apart = [
         np.hypot(*(xy[i] - xy[j])) > _FAR_APART_M for _, i, j in pairs if track[i] == track[j] != ""
@@ -132,7 +132,7 @@ def _followed(sightings: Sightings, has_poses: bool) -> Iterator[tuple[int, int]
             (((log_size[tracks.row, None] - log_size[rows]) / 0.2) ** 2).sum(axis=2).clip(max=6)
         )
         allowed = (misfit < _GATE) & (family[tracks.row, None] == family[rows])
-        # Leaving a pair unmatched has a price too, or a chain of poor links could beat one good link.
+        # A link must beat no link, or a chain of poor ones could displace a good one.
         gain = np.where(allowed, misfit + np.linalg.slogdet(spread)[1] - _GATE - 4, 0).clip(max=0)
         old, new = linear_sum_assignment(gain)
         old, new = old[gain[old, new] < 0], new[gain[old, new] < 0]

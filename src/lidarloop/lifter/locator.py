@@ -17,29 +17,27 @@ from lidarloop.lifter.mmcat import pool
 _LOG_STEP = float(np.log(RANGES_M[1] / RANGES_M[0]))
 _SEEN, _IMPLIED = 18, 6
 _ABOUT = len(KINDS) + 9
-_WIDTH = 32
 
 
 class Locator(nn.Module):
     """Gives (N, 64, 2): for each range, a logit and an offset in steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.profile, self.about = (
-            nn.Linear(_SEEN + _IMPLIED, _WIDTH, bias=False),
-            nn.Linear(_ABOUT, _WIDTH),
+            nn.Linear(_SEEN + _IMPLIED, width, bias=False),
+            nn.Linear(_ABOUT, width),
         )
-        self.nearby = nn.Linear(3 * _WIDTH, _WIDTH, bias=False)
-        self.rivals, self.mix = nn.Linear(_WIDTH, _WIDTH), nn.Linear(3 * _WIDTH, _WIDTH, bias=False)
-        self.head = nn.Linear(_WIDTH, 2)
+        self.nearby = nn.Linear(3 * width, width, bias=False)
+        self.rivals, self.mix = nn.Linear(width, width), nn.Linear(3 * width, width, bias=False)
+        self.head = nn.Linear(width, 2)
 
     def forward(self, frustums: Frustums) -> Tensor:
-        device = self.head.weight.device
-        profile, about = (torch.from_numpy(x).to(device) for x in _describe(frustums))
+        profile, about = (torch.from_numpy(x).to(self.head.weight) for x in _describe(frustums))
         x = (self.profile(profile) + self.about(about)[:, None]).relu()
         x = x + self.nearby(_with_neighbours(x)).relu()
         x = x + (self.mix(_with_neighbours(x)) + self.rivals(pool(x, 1))).relu()
-        return self.head(x).float()
+        return self.head(x).to(profile.dtype)
 
 
 def near_range(boxes: Boxes) -> Floats:

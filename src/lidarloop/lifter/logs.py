@@ -1,16 +1,19 @@
 """Lifting a whole log: images at their own times, several cameras, and tracks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
-from lidarloop.geometry import Camera, Floats, Ints, Pose
+from lidarloop.geometry import Bools, Camera, Floats, Ints, Pose, Rows, Texts
 from lidarloop.lifter import linking
+from lidarloop.lifter.frustums import Frustums
 from lidarloop.lifter.lifter import Lifter
 from lidarloop.lifter.network import Estimates
-from lidarloop.lifter.sightings import Sightings, groups, in_world, moved
-from lidarloop.parallel import in_parallel
+from lidarloop.lifter.sightings import Edges, Sightings, groups, in_world, moved
+from lidarloop.parallel import cores, in_parallel
 from lidarloop.progress import Progress, silent, tracked
 from lidarloop.scene import NS_PER_S, BoxedImage, BoxStyle, Image, ImageBoxes, Log, Observations
 from lidarloop.scene.clock import nearest
@@ -19,6 +22,8 @@ FILLED = -1
 """The source of an observation that lies between key frames."""
 
 _LONGEST_FILL_S = 3.05
+_MOST_THREADS = 6
+"""Each holds a batch, so this bounds the memory on a machine with many cores."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,50 +52,84 @@ def picture_of(log: Log, image: BoxedImage) -> Image | None:
     return log.images(image.camera).get(image.timestamp_ns)
 
 
-def lift_log(
+def lift_logs(
     lifter: Lifter,
-    log: Log,
-    images: Sequence[BoxedImage],
+    jobs: Sequence[tuple[Log, Sequence[BoxedImage]]],
     style: BoxStyle = "drawn",
     *,
     tracks: bool = True,
     fill: bool = False,
-    workers: int | None = None,
     progress: Progress = silent,
-) -> LiftedLog:
-    """Lift each image's boxes, and make one box of each actor at each time.
+) -> Iterator[LiftedLog]:
+    """For each log in turn, lift its images' boxes and make one box of each actor at each time.
 
     With `tracks`, boxes with no id are linked over time, and each actor is fitted to its whole
     track. `fill` then adds its box at the sweeps between two sightings up to 3 s apart.
     """
-    images = [image for image in images if len(image.boxes)]
-    if not images:
-        return LiftedLog(Observations.empty(), np.empty(0, np.int64), np.empty(0, np.int64))
+    images = [(log, image) for log, own in jobs for image in own if len(image.boxes)]
+    batches = lifter.batches(images, lambda job: len(job[1].boxes))
+    lifted = in_parallel(partial(_lift_images, lifter, style), batches, min(cores(), _MOST_THREADS))
+    waiting = tracked(chain.from_iterable(lifted), len(images), "Lifting", progress)
+    for log, own in jobs:
+        if parts := [next(waiting) for image in own if len(image.boxes)]:
+            yield _assembled(log, _Alone.concatenate(parts), tracks, fill)
+        else:
+            yield LiftedLog(Observations.empty(), np.empty(0, np.int64), np.empty(0, np.int64))
+    next(waiting, None)  # Reports the last image, and ends the threads.
 
-    def lift(image: BoxedImage) -> tuple[int, Estimates]:
+
+@dataclass(frozen=True, eq=False)
+class _Alone(Rows):
+    """Boxes as their own images and sweeps show them, in the sweeps' ego frames."""
+
+    first: Bools
+    """(N,): it is the first box of its image."""
+    camera: Texts
+    sweep_ns: Ints
+    given: ImageBoxes
+    kind: Ints
+    found: Estimates
+    edges: Edges
+
+
+def _lift_images(
+    lifter: Lifter, style: BoxStyle, images: list[tuple[Log, BoxedImage]]
+) -> list[_Alone]:
+    parts, times_ns = [], []
+    for log, image in images:
         sweep_ns, camera = placed(log, image)
         picture = picture_of(log, image) if lifter.network.shape.image else None
-        frustums = lifter.frustums(log.sweep(sweep_ns), camera, image.boxes, style, picture)
-        return sweep_ns, lifter.estimate(frustums)
-
-    lifted = list(
-        tracked(in_parallel(lift, images, workers), len(images), f"Lifting {log.id}", progress)
+        parts.append(lifter.frustums(log.sweep(sweep_ns), camera, image.boxes, style, picture))
+        times_ns.append(sweep_ns)
+    frustums = Frustums.concatenate(parts)
+    number = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    lifted = _Alone(
+        np.diff(number, prepend=-1) > 0,
+        np.array([image.camera for _, image in images], str)[number],
+        np.array(times_ns, np.int64)[number],
+        ImageBoxes.concatenate([image.boxes for _, image in images]),
+        frustums.kind,
+        lifter.estimate(frustums, number),
+        Edges.of(frustums),
     )
-    number = np.repeat(np.arange(len(images)), [len(image.boxes) for image in images])
-    times_ns = np.array([sweep_ns for sweep_ns, _ in lifted], np.int64)[number]
-    found = Estimates.concatenate([estimates for _, estimates in lifted])
-    given = ImageBoxes.concatenate([image.boxes for image in images])
+    return [lifted[rows] for rows in groups(number)]
+
+
+def _assembled(log: Log, lifted: _Alone, tracks: bool, fill: bool) -> LiftedLog:
+    times_ns, found = lifted.sweep_ns, lifted.found
+    world_from_ego = _world_from_ego(log, times_ns)
     sightings = Sightings(
-        number,
-        np.array([image.camera for image in images], str)[number],
+        np.cumsum(lifted.first),
+        lifted.camera,
         _seconds(log, times_ns),
-        given.actor,
-        lifter.vocabulary.meanings(given.category)[0],
-        in_world(found, _world_from_ego(log, times_ns)),
+        lifted.given.actor,
+        lifted.kind,
+        in_world(found, world_from_ego),
+        lifted.edges.in_world(world_from_ego),
         found.boxes.range_m,
     )
     actor = linking.actors(sightings, over_time=tracks, has_poses=log.trajectory is not None)
-    alone = Observations(times_ns, actor, given.category, found.boxes, found.score)
+    alone = Observations(times_ns, actor, lifted.given.category, found.boxes, found.score)
 
     together = groups(actor)
     if not tracks:

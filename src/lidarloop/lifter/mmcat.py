@@ -31,6 +31,8 @@ class Layout(Settings):
 
     points: int = Field(gt=0)
     """How many points each frustum is resampled to."""
+    point_width: int = Field(default=64, gt=0)
+    """The hidden layer through which each point passes on its own."""
     point_tokens: int = Field(gt=0)
     """Neighbouring points are pooled into this many tokens. It divides `points`."""
     box_tokens: Literal[0, 1, 4]
@@ -121,7 +123,7 @@ class Encoder(nn.Module):
 
 
 class Mmcat(nn.Module):
-    """Reads a `View` of N objects, and gives (N, outputs) numbers in float32."""
+    """Reads a `View` of N objects, and gives (N, outputs) numbers."""
 
     def __init__(self, layout: Layout, outputs: int) -> None:
         super().__init__()
@@ -134,8 +136,10 @@ class Mmcat(nn.Module):
         self.about = nn.Sequential(
             nn.Linear(ABOUT_FEATURES, width), nn.ReLU(), nn.Linear(width, width)
         )
-        self.point_in = nn.Linear(POINT_FEATURES, 64, bias=False)  # One feature is constant.
-        self.point_up = nn.Linear(64, width, bias=False)
+        self.point_in = nn.Linear(
+            POINT_FEATURES, layout.point_width, bias=False
+        )  # One feature is constant.
+        self.point_up = nn.Linear(layout.point_width, width, bias=False)
         self.point_encoder = Encoder(layout, layout.encoder_blocks)
         if layout.image:
             self.patch_in = nn.Linear(3 * _PATCH_PX**2, width)
@@ -161,7 +165,7 @@ class Mmcat(nn.Module):
         """`group` is (N,): Batch-SA joins the objects that have the same number."""
         layout, together = self.layout, group[:, None] == group
         points, edges, about, crop = (
-            torch.from_numpy(x).to(group.device)
+            torch.from_numpy(x).to(self.used)
             for x in (view.points, view.edges, view.about, view.crop)
         )
         query = self.about(about)[:, None]
@@ -186,4 +190,4 @@ class Mmcat(nn.Module):
         given = [about, edges.flatten(1) * (layout.box_tokens > 0)]
         x = self.trunk(self.widen(torch.cat([decoded[:, 0], summary[:, 0], *given], dim=1)))
         with torch.autocast(x.device.type, enabled=False):
-            return self.head(x.float())
+            return self.head(x.to(points.dtype))

@@ -1,8 +1,8 @@
 """The lifter's network: locate, propose, refine. And its two presets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ Preset: TypeAlias = Literal["fast", "paper"]
 
 _RANGES, _YAWS = 3, 2
 _READINGS = _RANGES * _YAWS
+_LEAST_ODDS = 0.005
+"""A reading is dropped if it is less likely than this, against the likeliest range."""
 
 
 class Shape(Settings):
@@ -29,46 +31,53 @@ class Shape(Settings):
 
     cloud: int = Field(gt=0)
     """How many of a frustum's points are kept for the stages to choose from."""
+    locator_width: int = Field(default=32, gt=0)
     proposer: Layout
     refiner: Layout | None
+
+    @property
+    def boxes_at_once(self) -> int:
+        """Enough to spread the cost of a call, and few enough to keep the memory small."""
+        return max(1, 400 // self.proposer.point_tokens)
 
     @property
     def image(self) -> bool:
         return self.proposer.image or (self.refiner is not None and self.refiner.image)
 
 
-_SMALL = Layout(
-    points=48,
+_PROPOSER = Layout(
+    points=64,
+    point_width=64,
     point_tokens=4,
     box_tokens=1,
     image=False,
     intensity=False,
-    width=64,
+    width=96,
     heads=2,
     expansion=2,
     encoder_blocks=0,
     multimodal_blocks=1,
     batch_attention="nowhere",
-    decoder_width=128,
+    decoder_width=160,
+)
+_REFINER = _PROPOSER.model_copy(
+    update={
+        "points": 96,
+        "point_width": 128,
+        "point_tokens": 8,
+        "width": 128,
+        "batch_attention": "decoder",
+        "decoder_width": 256,
+    }
 )
 SHAPES: Mapping[Preset, Shape] = {
-    "fast": Shape(
-        cloud=256,
-        proposer=_SMALL,
-        refiner=_SMALL.model_copy(
-            update={
-                "points": 96,
-                "point_tokens": 8,
-                "width": 96,
-                "batch_attention": "decoder",
-                "decoder_width": 192,
-            }
-        ),
-    ),
+    "fast": Shape(cloud=256, locator_width=48, proposer=_PROPOSER, refiner=_REFINER),
     "paper": Shape(
         cloud=1024,
+        locator_width=48,
         proposer=Layout(
             points=450,
+            point_width=512,
             point_tokens=450,
             box_tokens=4,
             image=True,
@@ -109,9 +118,19 @@ class Network(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape, self.locator = shape, locator.Locator()
+        self.shape, self.locator = shape, locator.Locator(shape.locator_width)
         self.proposer = Proposer(shape.proposer)
         self.refiner = None if shape.refiner is None else Refiner(shape.refiner)
+        self.train(False)
+
+    def train(self, mode: bool = True) -> Self:
+        """A cascade answers in double precision.
+
+        Which points a refiner takes depends on the box before, so in single precision the rounding
+        that comes with another batch size would now and then move an answer by a centimetre.
+        """
+        exact = not mode and self.refiner is not None
+        return super().train(mode).to(torch.float64 if exact else torch.float32)
 
     @property
     def device(self) -> torch.device:
@@ -166,35 +185,33 @@ class Network(nn.Module):
         later = np.column_stack([boxes.centre, boxes.size, boxes.yaw])
         return total, np.where(resumed, np.nan, later)
 
-    def estimate(
-        self, frustums: Frustums, group: Ints, passes: int = 2, power=0.5, least=0.02, crowd=0.05
-    ) -> Estimates:
+    def estimate(self, frustums: Frustums, group: Ints) -> Estimates:
         """The best box for each frustum.
 
         Where the range or the yaw is in doubt the rival readings are refined too, and then judged.
         """
-        owner, rank, chance, found = self._propose(frustums, group, least)
+        owner, rank, chance, found = self._propose(frustums, group)
         if self.refiner is None:
             return found[_best(owner, chance)]
         # Batch-SA must not see an object twice, so readings of one rank form a group.
-        found = self.refine(frustums[owner], found.boxes, group[owner] * _READINGS + rank)
-        merit = chance**power * (found.score + 0.01)
+        found = self._refine(frustums[owner], found.boxes, group[owner] * _READINGS + rank)
+        merit = np.sqrt(chance) * (found.score + 0.01)
         leaders = found[_best(owner, merit)]
         # Two objects cannot stand in one place, so a reading gives way to another's surer box.
         clash = iou_bev(found.boxes, leaders.boxes) > 0.15
         clash &= (group[owner, None] == group) & (owner[:, None] != np.arange(len(group)))
-        clash &= leaders.score > found.score[:, None]
-        found = found[_best(owner, merit * np.where(clash.any(axis=1), crowd, 1))]
-        for _ in range(passes - 1):
-            found = self.refine(frustums, found.boxes, group)
-        return found
+        merit *= np.where((clash & (leaders.score > found.score[:, None])).any(axis=1), 0.05, 1)
+        winners = found[_best(owner, merit)]
+        final = self._refine(frustums, winners.boxes, group)
+        # A score speaks for one reading, so it is cut by the merit of the rivals that disagree.
+        agrees = iou_bev(found.boxes, final.boxes[owner], paired=True) > 0.4
+        share = np.bincount(owner, merit * agrees) / np.bincount(owner, merit)
+        return replace(final, score=share * (winners.score + final.score) / 2)
 
-    def _propose(
-        self, frustums: Frustums, group: Ints, least
-    ) -> tuple[Ints, Ints, Floats, Estimates]:
+    def _propose(self, frustums: Frustums, group: Ints) -> tuple[Ints, Ints, Floats, Estimates]:
         """The likely readings: the frustum, rank, chance and box of each."""
         range_m, range_chance = locator.ranges(self.locator(frustums), _RANGES)
-        owner, place = np.nonzero(range_chance > least * range_chance[:, :1])
+        owner, place = np.nonzero(range_chance > _LEAST_ODDS * range_chance[:, :1])
         tried = frustums[owner]
         stance = Stance(locator.first_guess(tried, range_m[owner, place]), np.ones(len(owner)))
         groups = torch.from_numpy(group[owner] * _RANGES + place).to(self.device)
@@ -202,7 +219,7 @@ class Network(nn.Module):
 
         bins, bin_chance = _peaks(_array(out.bin_logit.softmax(dim=1)))
         chance = bin_chance * range_chance[owner, place, None]
-        wanted = chance > least * range_chance[owner, :1]
+        wanted = chance > _LEAST_ODDS * range_chance[owner, :1]
         wanted[place == 0, 0] = True
         row, turn = np.nonzero(wanted)
         pick, vague = (row, bins[row, turn]), torch.eye(7).expand(len(row), 7, 7) / 25
@@ -212,7 +229,7 @@ class Network(nn.Module):
         )
         return owner[row], place[row] * _YAWS + turn, chance[row, turn], found
 
-    def refine(self, frustums: Frustums, guess: Boxes, group: Ints) -> Estimates:
+    def _refine(self, frustums: Frustums, guess: Boxes, group: Ints) -> Estimates:
         """One pass of the refiner."""
         assert self.refiner is not None
         stance, groups = Stance.turned_away(guess), torch.from_numpy(group).to(self.device)

@@ -161,9 +161,9 @@ def _least_squares(rows: Tensor, measured: Tensor, sigma: Tensor) -> tuple[Tenso
     """The x that best gives `rows @ x = measured`, and its covariance."""
     weighted = (rows / sigma[..., None] ** 2).double().transpose(1, 2)
     covariance = torch.linalg.inv(weighted @ rows.double())
-    return (covariance @ (weighted @ measured.double()[..., None]))[
-        ..., 0
-    ].float(), covariance.float()
+    return (covariance @ (weighted @ measured.double()[..., None]))[..., 0].to(rows), covariance.to(
+        rows
+    )
 
 
 def _half_turn(angle: Tensor) -> Tensor:

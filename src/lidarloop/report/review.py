@@ -86,13 +86,16 @@ class Review:
                 self._doubts.insert(place, _doubt(lifted, row))
                 del self._doubts[self._cards :]
 
-    def render(self) -> str:
-        """The page, as one offline HTML file. Each image on it is decoded once."""
+    def render(self, boxes: int | None = None) -> str:
+        """The page, as one offline HTML file. Each image on it is decoded once.
+
+        `boxes` is how many were lifted, if only the images with the least sure were added.
+        """
         crops, warnings = _crops(self._doubts)
         return fill(
             "review.html",
             cards=[_card(doubt, crops.get(doubt)) for doubt in self._doubts],
-            boxes=self._boxes,
+            boxes=boxes or self._boxes,
             crop_px=_CROP_PX.tolist(),
             warnings=warnings,
         )

@@ -12,7 +12,7 @@ from lidarloop.simulator.shapes import ActorKind, ClutterKind
 from lidarloop.simulator.solids import NOBODY, Material, Part, Solids
 
 _RIGHT_HAND_TRAFFIC = 0.8
-_MOST_ACTORS = 22
+_MOST_ACTORS = 28
 _PAVING_M = 20.0
 _VEHICLES: tuple[ActorKind, ...] = ("car", "van", "truck", "bus")
 _MOVING_SHARES = np.cumsum([0.76, 0.12, 0.08, 0.04])
@@ -72,7 +72,7 @@ def random_street(rng: np.random.Generator, bearing_rad: float, half_view_rad: f
 
     range_m = np.hypot(places[:, 0], places[:, 1])
     off_axis = np.abs(wrap_angle(np.arctan2(places[:, 1], places[:, 0]) - bearing_rad))
-    rows = np.flatnonzero((off_axis < half_view_rad + 3 / range_m)[: len(spots)])
+    rows: Ints = np.flatnonzero((off_axis < half_view_rad + 3 / range_m)[: len(spots)])
     sizes = np.array([shapes.sample_size(spots[row].kind, rng, fleet) for row in rows])
     rows, sizes, actors = _with_room(spots, rows, sizes.reshape(-1, 3), places, rng)
 
@@ -168,8 +168,11 @@ def _parking(road: _Road, rng: np.random.Generator) -> Iterator[_Spot]:
 
 
 def _people(road: _Road, rng: np.random.Generator) -> Iterator[_Spot]:
-    for _ in range(rng.poisson(rng.choice([0.7, 2.0, 5.0]))):
-        side, x = rng.integers(2), rng.uniform(*np.clip(road.span_m, -60, 60)) * rng.uniform(0.5, 1)
+    for _ in range(rng.poisson(rng.choice([1.0, 3.5, 8.0]))):
+        side, x = (
+            int(rng.integers(2)),
+            rng.uniform(*np.clip(road.span_m, -60, 60)) * rng.uniform(0.5, 1),
+        )
         y = road.kerbs_y[side] + (2 * side - 1) * rng.uniform(0.3, 4)
         yaw = np.pi * rng.integers(2) + rng.normal(0, 0.15)
         if rng.random() < 0.4:
@@ -179,7 +182,10 @@ def _people(road: _Road, rng: np.random.Generator) -> Iterator[_Spot]:
             dx, dy = rotate_xy(np.array([ahead, aside]), yaw)
             yield _Spot("pedestrian", x + dx, y + dy, yaw + rng.normal(0, 0.15))
     for _ in range(rng.poisson(1.9)):
-        side, x = rng.integers(2), rng.uniform(*np.clip(road.span_m, -60, 60)) * rng.uniform(0.5, 1)
+        side, x = (
+            int(rng.integers(2)),
+            rng.uniform(*np.clip(road.span_m, -60, 60)) * rng.uniform(0.5, 1),
+        )
         y = road.edges_y[side] + (2 * side - 1) * rng.uniform(-1, 3.5)
         yaw = np.pi * (side ^ (rng.random() < 0.15)) + rng.normal(0, 0.08)
         if rng.random() < 0.3:

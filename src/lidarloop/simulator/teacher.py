@@ -54,6 +54,8 @@ def lessons(seed: int, index: int) -> list[Lesson]:
     categories, sizes = _categories(street, rng)
     # Labellers seldom box what they can neither see nor find points on.
     noticed = (points >= 3) | (rng.random(len(points)) < 0.3)
+    if rng.random() < 0.15:  # Only some of the actors were asked for.
+        noticed &= rng.random(len(points)) < rng.uniform(0.3, 1)
 
     def lesson(style: BoxStyle, labels: Boxes, ltrb: Floats, wanted: Bools) -> Lesson:
         ltrb = ltrb.clip(0, np.tile(camera.size_px, 2))
@@ -161,10 +163,11 @@ def _labels(street: Street, rng: np.random.Generator, *, loose: bool) -> Boxes:
     """
     bodies, count = street.bodies, len(street.bodies)
     small = np.isin(street.kinds, ("pedestrian", "cyclist", "obstacle"))[:, None]
-    habit = rng.uniform((-0.15, 0.0, 0.0), (0.35, 0.3, 0.2)) if loose else (-0.1, -0.07, 0.02)
-    spread = np.where(small, (0.07, 0.06, 0.04), (0.13, 0.05, 0.04)) * (2 if loose else 1)
+    habit = rng.uniform((-0.35, 0.0, 0.0), (0.25, 0.3, 0.2)) if loose else (-0.1, -0.07, 0.02)
+    spread = np.where(small, (0.08, 0.07, 0.04), (0.13, 0.05, 0.04))
+    spread = spread * np.where(loose & ~small, (2, 2.8, 2.2), 1)
     spread = spread * np.sqrt(np.maximum(bodies.size[:, :1] / 4.5, 1))
-    room = np.where(small, np.maximum(habit, (0.03, 0.02, 0.05)), habit)
+    room = np.where(small, np.maximum(habit, (0.04, 0.04, 0.05)), habit)
     size = np.maximum(
         bodies.size + room + spread * rng.standard_t(6, (count, 3)), 0.7 * bodies.size
     )
@@ -173,11 +176,11 @@ def _labels(street: Street, rng: np.random.Generator, *, loose: bool) -> Boxes:
     shift = np.column_stack([away, np.ones(count)]) * (size - bodies.size) / 2
     shift[:, :2] -= 0.04 * away  # Room for the noise of the near faces' points.
     slip = (
-        np.where(small, (0.04, 0.04, 0.035), (0.045, 0.025, 0.035))
+        np.where(small, (0.05, 0.05, 0.035), (0.045, 0.025, 0.035))
         * (1 + bodies.range_m / 70)[:, None]
     )
     shift += slip * rng.standard_t(4, (count, 3)) * 0.75 + (0, 0, 0 if loose else 0.015)
-    twist = rng.standard_t(4, count) * np.where(small[:, 0], 0.06, 0.012)
+    twist = rng.standard_t(4, count) * np.where(small[:, 0], 0.08, 0.012)
     return Boxes.upright(bodies.frame_from_box.apply(shift), size, bodies.yaw + twist)
 
 

@@ -23,8 +23,8 @@ def projected_images(
         now = labels[labels.timestamp_ns == time_ns]
         for name, camera in log.cameras.items():
             ltrb, _ = camera.project_boxes(now.boxes)
-            seen = (ltrb[:, 2:] - ltrb[:, :2] >= _SMALLEST_PX).all(axis=1)
-            if seen.any():
+            seen = np.flatnonzero((ltrb[:, 2:] - ltrb[:, :2] >= _SMALLEST_PX).all(axis=1))
+            if len(seen):
                 boxes = ImageBoxes(ltrb, now.category, now.actor, now.actor)
                 yield BoxedImage(log.id, name, time_ns, boxes[seen])
 

@@ -125,7 +125,7 @@ def fine_tuned(
     seed: int,
     progress: Progress = silent,
 ) -> TrainedLifter:
-    """A copy of `start`, trained on the pool. Half of each batch is simulated, so it forgets little."""
+    """A copy of `start`, trained on the pool. Half of each batch is simulated, as a refresher."""
     lifter = replace(start, network=deepcopy(start.network))
     streets = range(min(recipe.streets, recipe.steps * recipe.batch // _BOXES_A_STREET + 2))
     rehearsal = simulated_examples(lifter, seed, streets, progress)

@@ -1,5 +1,6 @@
 """`lift`: 3D labels from 2D boxes, from files to files or in memory."""
 
+import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,12 +14,12 @@ from lidarloop import formats
 from lidarloop.errors import InputError
 from lidarloop.formats import LabelledLog, Sources
 from lidarloop.geometry import Camera, Pose
-from lidarloop.lifter import FILLED, Lifted, LiftedLog, Lifter, Size, Vocabulary, lift_log
+from lidarloop.lifter import FILLED, Lifted, LiftedLog, Lifter, Size, Vocabulary, lift_logs
 from lidarloop.lifter.logs import picture_of, placed
-from lidarloop.parallel import in_parallel
-from lidarloop.progress import Progress, silent, tracked
+from lidarloop.progress import Progress, silent
 from lidarloop.report.review import LiftedImage, Review
-from lidarloop.scene import BoxedImage, BoxStyle, ImageBoxes, Log, Observations, Sweep
+from lidarloop.scene import NS_PER_S, BoxedImage, BoxStyle, ImageBoxes, Log, Observations, Sweep
+from lidarloop.scene.clock import nearest
 from lidarloop.staging import staged_folder
 from lidarloop.training import one_thread
 from lidarloop.workflows.sources import Where
@@ -26,6 +27,7 @@ from lidarloop.workflows.sources import Where
 REVIEW_PAGE = "review.html"
 DOUBTFUL = 0.5
 """A box with a lower score is more likely wrong than right."""
+_CARDS = 48
 
 
 @dataclass
@@ -66,7 +68,7 @@ def lift(
 
     With `out`, write the labels there, with a review page: as KITTI rows for a KITTI layout and
     otherwise as Parquet, unless `to` names a format. `classes` maps further class names to known
-    ones, or to a rough size. `tracks` and `fill` are as in `lift_log`.
+    ones, or to a rough size. `tracks` and `fill` are as in `lift_logs`.
     """
     if fill and not tracks:
         raise InputError("--fill works along tracks. Drop it, or drop --no-tracks.")
@@ -77,23 +79,13 @@ def lift(
         logs = [recording.log for recording in formats.read(Path(data))]
         to = to or ("kitti" if formats.layout_of(Path(data)).startswith("kitti") else "parquet")
     jobs = boxed_images(logs, boxes, lifter.vocabulary, result.rejected)
-    # Threads take whole logs if those are lone frames, and otherwise the images of one log.
-    lone = all(len(images) == 1 for _, images in jobs)
 
-    def work(job: tuple[Log, list[BoxedImage]]) -> tuple[Log, list[BoxedImage], LiftedLog]:
-        workers, inner = (1, silent) if lone else (None, progress)
-        return *job, lift_log(
-            lifter, *job, style, tracks=tracks, fill=fill, workers=workers, progress=inner
-        )
-
-    def labelled(review: Review | None) -> Iterator[LabelledLog]:
-        done = in_parallel(work, jobs, None if lone else 1)
-        for log, images, lifted in tracked(
-            done, len(jobs), "Lifting", progress if lone else silent
-        ):
+    def labelled(doubts: _Doubts | None) -> Iterator[LabelledLog]:
+        done = lift_logs(lifter, jobs, style, tracks=tracks, fill=fill, progress=progress)
+        for lifted, (log, images) in zip(done, jobs, strict=True):
             _count(lifted, result)
-            if review is not None:
-                _show(log, images, lifted, review)
+            if doubts is not None:
+                doubts.add(log, images, lifted)
             yield LabelledLog(log, lifted.observations, _sources(images, lifted))
 
     with one_thread():
@@ -101,9 +93,9 @@ def lift(
             result.labels = {item.log.id: item.observations for item in labelled(None)}
             return result
         with staged_folder(Path(out), overwrite=overwrite) as staged:
-            review = Review()
-            result.dropped = formats.write_labels(to, labelled(review), staged)
-            (staged / REVIEW_PAGE).write_text(review.render(), encoding="utf-8")
+            doubts = _Doubts()
+            result.dropped = formats.write_labels(to, labelled(doubts), staged)
+            (staged / REVIEW_PAGE).write_text(doubts.page(), encoding="utf-8")
     return result
 
 
@@ -121,8 +113,9 @@ def lift_arrays(
     """Lift one image's boxes, and give 3D boxes in the frame of the points.
 
     `points` is (P, 3) or wider, with x forward and z up, in metres from the LiDAR. `projection` is
-    the (3, 4) matrix from those to undistorted pixels. `ltrb` is (N, 4) left, top, right and bottom.
-    The image's width and height say which boxes it cuts off; by default they are twice its centre.
+    the (3, 4) matrix from those to undistorted pixels. `ltrb` is (N, 4) left, top, right and
+    bottom. The image's width and height say which boxes it cuts off. By default they are twice
+    the principal point.
     """
     lifter = chosen_lifter(weights, classes, style)
     cloud, corners = np.asarray(points, np.float32), np.asarray(ltrb, np.float64)
@@ -199,6 +192,10 @@ def boxed_images(
     for image in images:
         if image.log not in by_id or image.camera not in by_id[image.log].cameras:
             raise InputError(f"The data has no log {image.log!r} with a camera {image.camera!r}.")
+        if (gap_s := _gap_s(by_id[image.log], image.timestamp_ns)) is not None:
+            fault = f"the nearest sweep is {gap_s:.2f} s from this image. Add the missing sweep."
+            rejected += (f"{origin}: {fault}" for origin in image.boxes.origin)
+            continue
         known = np.array([name in vocabulary for name in image.boxes.category], bool)
         unknown = image.boxes[~known]
         rejected += (
@@ -208,6 +205,15 @@ def boxed_images(
         )
         by_log[image.log].append(replace(image, boxes=image.boxes[known]))
     return [(by_id[id], images) for id, images in by_log.items()]
+
+
+def _gap_s(log: Log, image_ns: int) -> float | None:
+    """How far the image is from any sweep, if that means that its own is missing."""
+    times_ns = log.timestamps_ns
+    gap_ns = abs(int(times_ns[nearest(times_ns, np.array([image_ns]))[0]]) - image_ns)
+    if len(times_ns) == 1 or gap_ns == 0 or gap_ns <= 0.75 * np.median(np.diff(times_ns[:200])):
+        return None
+    return gap_ns / NS_PER_S
 
 
 def _count(lifted: LiftedLog, result: Lifting) -> None:
@@ -225,25 +231,28 @@ def _sources(images: Sequence[BoxedImage], lifted: LiftedLog) -> Sources:
     return Sources(np.array([*camera, ""]), ltrb)[lifted.source]
 
 
-def _show(log: Log, images: Sequence[BoxedImage], lifted: LiftedLog, review: Review) -> None:
-    starts = np.cumsum([len(image.boxes) for image in images])[:-1]
-    for image, rows in zip(images, np.split(lifted.answer, starts), strict=True):
-        if len(rows):
-            answers, (sweep_ns, camera) = lifted.observations[rows], placed(log, image)
-            name = (
-                log.id
-                if len(log.timestamps_ns) == 1
-                else f"{log.id}, {image.camera}, {image.timestamp_ns}"
-            )
-            points = log.sweep(sweep_ns).points
-            review.add(
-                LiftedImage(
-                    name,
-                    image.boxes,
-                    answers.boxes,
-                    answers.confidence,
-                    points,
-                    camera,
-                    picture_of(log, image),
-                )
-            )
+class _Doubts:
+    """The images with the least sure boxes. Only their sweeps are read again, to be shown."""
+
+    def __init__(self) -> None:
+        self._boxes = 0
+        self._images: list[tuple[Log, BoxedImage, Observations]] = []
+
+    def add(self, log: Log, images: Sequence[BoxedImage], lifted: LiftedLog) -> None:
+        self._boxes += len(lifted.answer)
+        starts = np.cumsum([len(image.boxes) for image in images])[:-1]
+        for image, rows in zip(images, np.split(lifted.answer, starts), strict=True):
+            if len(rows):
+                entry = (log, image, lifted.observations[rows])
+                bisect.insort(self._images, entry, key=lambda kept: kept[2].confidence.min())
+                del self._images[_CARDS:]
+
+    def page(self) -> str:
+        review = Review(_CARDS)
+        for log, image, answers in self._images:
+            sweep_ns, camera = placed(log, image)
+            lone = len(log.timestamps_ns) == 1
+            name = log.id if lone else f"{log.id}, {image.camera}, {image.timestamp_ns}"
+            seen = (log.sweep(sweep_ns).points, camera, picture_of(log, image))
+            review.add(LiftedImage(name, image.boxes, answers.boxes, answers.confidence, *seen))
+        return review.render(self._boxes)
