@@ -38,6 +38,11 @@ class Written:
     warnings: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True, eq=False)
+class _CroppedSweep(Sweep):
+    removed: int = 0
+
+
 def convert(
     data: Where | Sequence[Recording],
     out: Where,
@@ -94,13 +99,16 @@ def with_truth(recording: Recording) -> LabelledLog:
 
 def safe_for_training(item: LabelledLog, ignored: Observations) -> LabelledLog:
     """The same log, whose sweeps hold no point of an actor that is unlabelled or `ignored`."""
-    from lidarloop.workflows.cropping import cropped  # It imports SciPy, which takes a while.
+    from lidarloop.workflows.cropping import safe_points  # SciPy takes a while to import.
 
     log, areas = item.log, item.coverage or {}
 
     def sweep(time: int) -> Sweep:
         boxes = (seen.boxes[seen.timestamp_ns == time] for seen in (item.observations, ignored))
-        return cropped(log.sweep(time), areas[time], *boxes)
+        whole = log.sweep(time)
+        kept = safe_points(whole, areas[time], *boxes)
+        intensity = None if whole.intensity is None else whole.intensity[kept]
+        return _CroppedSweep(whole.points[kept], intensity, whole.origins, int((~kept).sum()))
 
     return replace(item, log=replace(log, sweep=sweep))
 
@@ -123,6 +131,8 @@ def write(
             with lock:
                 if isinstance(found, CleanedSweep):
                     written.dropped["points that are not finite"] += found.dropped_points
+                if isinstance(found, _CroppedSweep):
+                    written.dropped["points that may be an unlabelled actor's"] += found.removed
                 progress("Writing frames", done := done + 1, frames)
             return found
 

@@ -4,7 +4,8 @@ A trainer that knows nothing of coverage takes every point outside a box for bac
 the points inside the coverage is not enough: an actor belongs to the ground under its centre, so
 an unlabelled one may stand outside and reach in. No label says where. But the way from any of its
 points to its centre lies inside its body, and so is short and crosses no space that the LiDAR saw
-through. A point is kept only if it has no such way out of the coverage.
+through. Whatever stands where it has such a way out of the coverage is removed, with the ground
+around it.
 """
 
 from dataclasses import dataclass, replace
@@ -33,20 +34,19 @@ _SOLID_M = (0.45, 0.95)
 """The heights at which a vehicle stops rays: above its floor and below its windows."""
 _STANDING_M = (0.2, 4.5)
 """The heights at which a point may be an actor's and is not the ground."""
-_UNDERFOOT_M = 2.0
-"""Ground this near to something standing may be under it, or be its wheels."""
+_UNDERFOOT_M = 5.0
+"""Ground this near to something standing may be under it, or be the bottom of a wheel."""
 _IGNORED_MARGIN_M = 0.25
 
 
-def cropped(sweep: Sweep, area: Area, labelled: Boxes, ignored: Boxes) -> Sweep:
-    """Every point of the `labelled` actors, and those in `area` that are surely background."""
+def safe_points(sweep: Sweep, area: Area, labelled: Boxes, ignored: Boxes) -> Bools:
+    """(N,): the points of the `labelled` actors, and those in `area` that are surely background."""
     points = sweep.points
-    kept = labelled.contains(points).any(axis=0)
+    kept = np.asarray(labelled.contains(points).any(axis=0))
     if not area.is_empty:
         grown = replace(ignored, size=ignored.size + 2 * _IGNORED_MARGIN_M)
         kept |= _background(sweep, area, kept) & ~grown.contains(points).any(axis=0)
-    intensity = None if sweep.intensity is None else sweep.intensity[kept]
-    return Sweep(points[kept], intensity, sweep.origins)
+    return kept
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,8 @@ from lidarloop.workflows.sources import Where
 _Areas = dict[str, dict[int, Area]]
 """By log and time."""
 
+_WELL_INSIDE_M = 5.0
+
 
 def export(
     project: Where,
@@ -64,6 +66,12 @@ def export(
             "The scenes are labelled only within the coverage in lidarloop-frames.jsonl. A trainer "
             "that does not obey it will learn that the actors outside are background."
         )
+    elif _is_scattered(bought):
+        written.warnings.append(
+            "The regions are small, so nearly all that stands in them might be an unlabelled "
+            "actor's and is removed. A detector trained on this alone has seen few walls or "
+            "bushes: add some whole scenes, bought with the strategy random-scenes."
+        )
     return written
 
 
@@ -86,6 +94,13 @@ def _bought(project: Project, dropped: Counter[str], *, every_class: bool) -> _A
         )
         raise InputError(f"{project.folder} has no scene that is labelled for its classes. {cure}.")
     return dict(areas)
+
+
+def _is_scattered(bought: _Areas) -> bool:
+    """Whether under a tenth of the coverage lies well inside its edge."""
+    areas = [area for by_time in bought.values() for area in by_time.values()]
+    inner_m2 = shapely.area(shapely.buffer(areas, -_WELL_INSIDE_M, join_style="mitre")).sum()
+    return bool(10 * inner_m2 < shapely.area(areas).sum())
 
 
 def _held_out_times(project: Project) -> dict[str, list[int]]:

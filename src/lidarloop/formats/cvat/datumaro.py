@@ -41,7 +41,7 @@ def holds(path: Path) -> bool:
 def read(path: Path) -> list[Recording]:
     @cache
     def frames() -> dict[str, LabelledFrame]:
-        found = {}
+        found: dict[str, LabelledFrame] = {}
         for file in files_in(child(path, "annotations"), (".json",)).values():
             document = read_document(file)
             with reading(file, "Datumaro file"):

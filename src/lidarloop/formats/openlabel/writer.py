@@ -74,7 +74,7 @@ def _image_uri(frame: Frame, camera: str) -> str:
 def _properties(frame: Frame, common: dict[str, Camera]) -> dict[str, Any]:
     streams: dict[str, dict[str, Any]] = {_EGO: {"uri": _cloud_uri(frame)}}
     streams |= {_stream(camera): {"uri": _image_uri(frame, camera)} for camera in frame.images}
-    transforms = {}
+    transforms: dict[str, Any] = {}
     if frame.world_from_ego:
         transforms |= _transform(_EGO, _WORLD, frame.world_from_ego)
     for name, camera in frame.cameras.items():
