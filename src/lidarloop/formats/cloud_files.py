@@ -1,6 +1,7 @@
 """A cloud in a file of its own: .pcd, .npy, or bare float32 in .bin."""
 
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -31,7 +32,10 @@ def read_cloud(path: Path, columns: int | None = None) -> Cloud:
 def _read_npy(path: Path) -> Cloud:
     # Mapping the file checks the shape that it claims against its size, and never unpickles.
     with reading(path, "NumPy cloud"):
-        mapped = np.lib.format.open_memmap(path, "r")
+        try:
+            mapped = np.lib.format.open_memmap(path, "r")
+        except TokenError as error:
+            raise ValueError("its header is damaged") from error
         if mapped.size > MAX_POINTS * (1 if mapped.dtype.names else mapped.shape[-1:][0]):
             raise ValueError(f"it has more than {MAX_POINTS:,} points")
         if mapped.dtype.names:

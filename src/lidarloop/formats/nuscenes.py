@@ -106,7 +106,7 @@ class _Tables:
             # A cycle is one category with or without its rider, and only an attribute tells.
             rider = ".with_rider" * any(map(ridden.get, row.get("attribute_tokens", ())))
             numbers = [*_placement(row), length, width, height]
-            return row["sample_token"], (actor, category_of[actor] + rider, numbers)
+            return str(row["sample_token"]), (actor, category_of[actor] + rider, numbers)
 
         labels = defaultdict(list)
         for sample, entry in self.index("sample_annotation", label).values():

@@ -114,7 +114,7 @@ class _Table:
         if not isinstance(values, dict):
             raise self.error(" must be a table of keys")
         self.values: dict[str, Any] = values
-        for key in values if keys else ():
+        for key in values:
             if keys and key not in keys:
                 similar = difflib.get_close_matches(key.casefold(), keys, n=1)
                 cure = f"Did you mean {similar[0]}?" if similar else f"Use {', '.join(keys)}."
@@ -145,6 +145,7 @@ class _Table:
     def numbers(self, key: str, *counts: int) -> Floats:
         """A flat list or a list of rows, flattened."""
         wanted = f".{key} needs {' or '.join(map(str, counts))} finite numbers"
+        wanted = f".{key} needs a number" if counts == (1,) else wanted
         with reading(self._path, _KIND):
             cells = np.array(self.values.get(key, []), object).ravel().tolist()
         if not all(type(cell) in (int, float) and abs(cell) < 1e12 for cell in cells):

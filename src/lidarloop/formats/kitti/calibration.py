@@ -11,6 +11,7 @@ from lidarloop.errors import InputError
 from lidarloop.formats import pictures
 from lidarloop.formats.files import child, read_text
 from lidarloop.formats.kitti.rows import fields_of, is_number
+from lidarloop.formats.optics import is_rotation, nearest_rotation
 from lidarloop.geometry import Camera, Floats, Pose
 from lidarloop.scene import Area
 
@@ -85,11 +86,9 @@ class Entries:
         return Camera(camera_from_ego.inverse(), (fx, fy), (cx, cy), size_px)
 
     def _orthonormal(self, matrix: Floats, key: str) -> Floats:
-        """The nearest true rotation: with the file's seven digits, boxes would creep."""
-        left, stretch, right = np.linalg.svd(matrix)
-        if np.abs(stretch - 1).max() > 0.02 or np.linalg.det(matrix) < 0:
+        if not is_rotation(matrix):
             raise self._error(key, "does not hold a rotation, row by row")
-        return left @ right
+        return nearest_rotation(matrix)
 
     def _error(self, key: str, cause: str) -> InputError:
         return InputError(f"{self._path}: {key} {cause}. Correct that line.")

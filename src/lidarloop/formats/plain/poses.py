@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from lidarloop.errors import InputError
+from lidarloop.formats.cloud_files import SUFFIXES
 from lidarloop.formats.frame_names import unix_unit_ns
 from lidarloop.formats.optics import is_rotation, nearest_rotation
 from lidarloop.formats.plain.sheet import Sheet, read_sheet
@@ -40,6 +42,32 @@ class Poses:
     frames: Ints | None = None
     names: list[str] | None = None
 
+    @cached_property
+    def rows_by_stem(self) -> dict[str, int]:
+        return self.indexed([stem_of(name) for name in self.names or ()])
+
+    def indexed(self, keys: list[str]) -> dict[str, int]:
+        """The first row of each key."""
+        rows: dict[str, int] = {}
+        for row, key in enumerate(keys):
+            self.refuse_conflict(rows.setdefault(key, row), row, key)
+        return rows
+
+    def refuse_conflict(self, row: int, other: int, key: str) -> None:
+        """For two rows of one key. A row that is merely repeated does no harm."""
+        xyz = self.world_from_ego.translation
+        if row != other and np.abs(xyz[row] - xyz[other]).max() > 0.05:
+            raise InputError(
+                f"{self.path} has two different poses for {key}. Remove one, or, if a spreadsheet "
+                "has rounded that column, export the file again."
+            )
+
+
+def stem_of(name: str) -> str:
+    """A cloud's name without folders, suffix, or the zeros that a spreadsheet would drop."""
+    path = PureWindowsPath(name.casefold())
+    return (path.stem if path.suffix in SUFFIXES else path.name).lstrip("0") or "0"
+
 
 def read_poses(path: Path) -> Poses:
     sheet = read_sheet(path, "poses file")
@@ -49,6 +77,9 @@ def read_poses(path: Path) -> Poses:
         if {"x", "y"} <= columns.keys():
             if width in _MATRIX_WIDTHS and not columns.keys() & {"qw", "yaw"}:
                 break
+            if len(heading) != width:
+                cause = f"{width} columns, where the header has {len(heading)}. Make them agree"
+                raise sheet.error(0, cause)
             return _from_columns(sheet, columns, units)
     if width in _MATRIX_WIDTHS:
         return _from_matrices(sheet, width)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,9 @@ _FAR_M = 1000.0
 """A cloud whose middle is further away than this is not in the frame of its LiDAR."""
 _OFF_CENTRE_M = 50.0
 
+_Film: TypeAlias = dict[str, dict[FrameName, Path]]
+"""One camera's pictures, by series."""
+
 
 @dataclass(frozen=True, eq=False)
 class _Folder:
@@ -37,7 +41,7 @@ class _Folder:
     rig: rig.Rig
     poses: Poses | None
     cameras: Mapping[str, Camera]
-    pictures: Mapping[str, Mapping[FrameName, Path]]
+    pictures: Mapping[str, _Film]
     notes: tuple[Note, ...]
 
 
@@ -89,12 +93,12 @@ def _survey(root: Path) -> _Folder:
     stated = rig.read_rig(calibration)
     ego_from_lidar = stated.ego_from_lidar or Pose.identity()
     folders = _image_folders(root, list(stated.cameras))
-    cameras, named = {}, {}
+    cameras, films = {}, {}
     for name, entry in stated.cameras.items():
         folder = folders.pop(name.casefold(), None)
         files = list(files_in(folder, pictures.SUFFIXES).values()) if folder else []
         cameras[name] = entry.camera(ego_from_lidar, pictures.size_of(files[0]) if files else None)
-        named[name] = {parse_name(path.stem): path for path in files}
+        films[name] = _film(files)
     notes = tuple(
         Note(
             "no-calibration",
@@ -102,7 +106,15 @@ def _survey(root: Path) -> _Folder:
         )
         for folder in folders.values()
     )
-    return _Folder(root.name, stated, _poses(root), cameras, named, notes)
+    return _Folder(root.name, stated, _poses(root), cameras, films, notes)
+
+
+def _film(files: list[Path]) -> _Film:
+    film: _Film = {}
+    for path in files:
+        name = parse_name(path.stem)
+        film.setdefault(name.series, {})[name] = path
+    return film
 
 
 def _image_folders(root: Path, cameras: list[str]) -> dict[str, Path]:
@@ -127,7 +139,7 @@ def _recording(
 ) -> Recording:
     timing = timing_of(clouds, folder.poses, folder.rig.rate_hz)
     cloud_at = {timing.times_ns[name]: path for name, path in clouds.items()}
-    timed = {c: _timed_pictures(named, timing, alone) for c, named in folder.pictures.items()}
+    timed = {c: _timed_pictures(film, timing, alone) for c, film in folder.pictures.items()}
     log = NamedLog(
         id=f"{folder.name}-{series}" if series else folder.name,
         timestamps_ns=np.array(list(cloud_at), np.int64),
@@ -146,21 +158,19 @@ def _recording(
         notes.append(
             Note("assumed-rate", f"{log.id} is taken to be {timing.assumed_hz:g} Hz. {cure}")
         )
-    for camera, named in folder.pictures.items():
-        if alone and (unused := len(named) - len(timed[camera])):
+    for camera, film in folder.pictures.items():
+        if alone and (unused := sum(map(len, film.values())) - len(timed[camera])):
             message = f"{unused} images of {camera} in {folder.name} match no cloud."
             notes.append(Note("unused-images", f"{message} Name them as their clouds are named."))
     return NotedRecording(log, verify=partial(_verify, clouds), notes=tuple(notes))
 
 
-def _timed_pictures(
-    named: Mapping[FrameName, Path], timing: Timing, alone: bool
-) -> dict[int, Path]:
+def _timed_pictures(film: _Film, timing: Timing, alone: bool) -> dict[int, Path]:
     """A picture has the time in its name, or else that of the cloud with its number."""
     first, timed = next(iter(timing.times_ns)), {}
-    for name, path in named.items():
-        # Beside the one series of a folder, image_7 may go with cloud_7.
-        if name.series == first.series or (alone and name != FrameName(name.series)):
+    # Beside the one series of a folder, image_7 may go with cloud_7.
+    for named in film.values() if alone else [film.get(first.series, {})]:
+        for name, path in named.items():
             own_ns = name.time_ns if first.time_ns is not None else None
             time = timing.times_ns.get(name._replace(series=first.series), own_ns)
             if time is not None:

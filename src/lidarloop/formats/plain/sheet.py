@@ -25,7 +25,7 @@ class Sheet:
 
     path: Path
     headings: list[list[str]]
-    """The lines above the first row that have one cell for each column, nearest first."""
+    """The lines above the first row, nearest first."""
     lines: list[int]
     rows: list[list[str]]
 
@@ -52,23 +52,23 @@ def read_sheet(path: Path, kind: str) -> Sheet:
     above, lines, rows = list[list[str]](), list[int](), list[list[str]]()
     text_lines = read_text(path, kind).replace("\N{MINUS SIGN}", "-").splitlines()
     delimiter = _delimiter(text_lines)
-    for line, text in enumerate(map(str.strip, text_lines), start=1):
+    for line, text in enumerate(text_lines, start=1):
+        is_comment = text.lstrip().startswith(_COMMENT)
         try:
             cells = _cells(text.lstrip("#%/ "), delimiter)
         except csv.Error as error:
             raise InputError(f"{path}, line {line}: {error}. Correct the line.") from error
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-        if not rows and (
-            text.startswith(_COMMENT) or numbers < max(_FEWEST_NUMBERS, len(cells) / 2)
-        ):
+        if not rows and (is_comment or numbers < max(_FEWEST_NUMBERS, len(cells) / 2)):
             above.insert(0, cells)
-        elif cells and not text.startswith(_COMMENT) and (numbers or cells not in above):
+        elif cells and not is_comment and (numbers or cells not in above):
             lines.append(line)
             rows.append(cells)
     if not rows:
         raise InputError(f"{path} has no rows of numbers. Export it again, or remove it.")
-    width = len(rows[0])
-    sheet = Sheet(path, [cells for cells in above if len(cells) == width], lines, rows)
+    margin = min(next(n for n, cell in enumerate(cells) if cell) for cells in rows)
+    above, rows = ([cells[margin:] for cells in part] for part in (above, rows))
+    sheet, width = Sheet(path, above, lines, rows), len(rows[0])
     for row, cells in enumerate(rows):
         if len(cells) != width:
             cause = f"{len(cells)} columns, where line {lines[0]} has {width}. Correct the line"
@@ -87,13 +87,13 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _cells(text: str, delimiter: str) -> list[str]:
-    """Without units in brackets that stand apart, and without empty cells at either end."""
+    """A unit in brackets stays with its name. Empty cells at the end are left off."""
     if delimiter == " ":
-        text = re.sub(r"\s+", " ", re.sub(r"\s+(?=[\[(])", "", text))
+        text = " ".join(re.sub(r"\s+(?=[\[(])", "", text).split())
     [cells] = csv.reader([text], delimiter=delimiter, skipinitialspace=True)
     cells = [_with_point(cell.strip()) for cell in cells]
     filled = [column for column, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1] if filled else []
+    return cells[: filled[-1] + 1] if filled else []
 
 
 def _with_point(cell: str) -> str:

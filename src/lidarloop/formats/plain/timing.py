@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
 from lidarloop.errors import InputError
-from lidarloop.formats.cloud_files import SUFFIXES
 from lidarloop.formats.frame_names import FrameName, unix_unit_ns
-from lidarloop.formats.plain.poses import Poses
+from lidarloop.formats.plain.poses import Poses, stem_of
 from lidarloop.geometry import Ints, Trajectory
 from lidarloop.scene import NS_PER_S, STEP_S
 
@@ -67,14 +66,13 @@ def _rows(clouds: Mapping[FrameName, Path], poses: Poses) -> dict[FrameName, int
     """The row of each cloud that has one: by name, by frame number, or else by its place."""
     count, first, last = len(poses.world_from_ego.translation), min(clouds), max(clouds)
     if poses.names is not None:
-        by_stem = _indexed([_stem(name) for name in poses.names], poses)
-        found = {name: by_stem.get(_stem(path.name)) for name, path in clouds.items()}
+        found = {name: poses.rows_by_stem.get(stem_of(path.name)) for name, path in clouds.items()}
         return {name: row for name, row in found.items() if row is not None}
     frames = poses.frames
     if frames is None and poses.times_ns is not None and not _has_a_clock(poses):
         frames = poses.times_ns // NS_PER_S
     if frames is not None and first.frame is not None:
-        by_frame = _indexed(list(map(str, frames.tolist())), poses)
+        by_frame = poses.indexed(list(map(str, frames.tolist())))
         return {name: by_frame[str(name.frame)] for name in clouds if str(name.frame) in by_frame}
     if count == len(clouds):
         return {name: row for row, name in enumerate(clouds)}
@@ -86,31 +84,8 @@ def _rows(clouds: Mapping[FrameName, Path], poses: Poses) -> dict[FrameName, int
     )
 
 
-def _indexed(keys: list[str], poses: Poses) -> dict[str, int]:
-    rows: dict[str, int] = {}
-    for row, key in enumerate(keys):
-        _refuse_conflict(poses, rows.setdefault(key, row), row, key)
-    return rows
-
-
-def _stem(name: str) -> str:
-    """Without folders or suffix, and without the zeros that a spreadsheet would drop."""
-    path = PureWindowsPath(name.casefold())
-    return (path.stem if path.suffix in SUFFIXES else path.name).lstrip("0") or "0"
-
-
 def _trajectory(poses: Poses, times_ns: Ints, rows: Ints) -> Trajectory:
     times, firsts, same_as = np.unique(times_ns, return_index=True, return_inverse=True)
     for again in np.flatnonzero(firsts[same_as] != np.arange(len(rows))):
-        _refuse_conflict(poses, rows[firsts[same_as[again]]], rows[again], f"{times_ns[again]} ns")
+        poses.refuse_conflict(rows[firsts[same_as[again]]], rows[again], f"{times_ns[again]} ns")
     return Trajectory(times, poses.world_from_ego[rows[firsts]])
-
-
-def _refuse_conflict(poses: Poses, row: int, other: int, key: str) -> None:
-    """A row that is merely repeated does no harm."""
-    xyz = poses.world_from_ego.translation
-    if row != other and np.abs(xyz[row] - xyz[other]).max() > 0.05:
-        raise InputError(
-            f"{poses.path} has two different poses for {key}. Remove one, or, if a spreadsheet "
-            "has rounded that column, export the file again."
-        )

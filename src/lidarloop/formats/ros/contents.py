@@ -26,7 +26,8 @@ class Stream:
 
     channel: Channel
     frame: str
-    total_bytes: int = 0
+    kilobytes: int = 0
+    """The largest of the first messages, so that it stays the same however long the bag grows."""
     times_ns: "array[int]" = field(default_factory=lambda: array("q"))
     received_ns: "array[int]" = field(default_factory=lambda: array("q"))
     places: list[Place] = field(default_factory=list)
@@ -68,7 +69,8 @@ class Contents:
         time_ns, frame = decoding.header_of(message.channel, message.head)
         if (stream := self.streams.get(message.channel)) is None:
             stream = self.streams[message.channel] = Stream(message.channel, frame)
-        stream.total_bytes += message.size
+        if len(stream.places) < 10:
+            stream.kilobytes = max(stream.kilobytes, message.size // 1000)
         stream.times_ns.append(time_ns)
         stream.received_ns.append(message.received_ns)
         stream.places.append(message.place)

@@ -105,8 +105,11 @@ def _cameras(
     bag: Path, contents: Contents, vehicle: Vehicle, stated: rig.Rig, notes: list[Note]
 ) -> tuple[dict[str, Camera], dict[str, _Timeline]]:
     """Those that are calibrated, with one stream each. Adds the others to `notes`."""
-    cameras, films = {}, {}
-    for name, stream in _films(bag, contents, stated).items():
+    cameras, films, streams = {}, {}, _films(bag, contents, stated)
+    for name in sorted(stated.cameras.keys() - streams.keys()):
+        message = f"{bag} has no camera {name}, which {rig.NAME} describes. Give it a `topic`."
+        notes.append(Note("unused-sensor", message))
+    for name, stream in streams.items():
         film = _Timeline(bag, stream, vehicle)
         try:
             camera = _camera(film, contents, vehicle, stated.cameras.get(name))

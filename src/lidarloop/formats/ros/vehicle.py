@@ -86,7 +86,7 @@ def _candidates(bag: Path, contents: Contents, topics: tuple[str, ...]) -> list[
                 f"{bag} has no clouds on {missing[0]}. Choose from {', '.join(clouds)}."
             )
         return [clouds[topic] for topic in wanted]
-    ranked = sorted(clouds.values(), key=lambda stream: -stream.total_bytes)
+    ranked = sorted(clouds.values(), key=lambda stream: -stream.kilobytes)
     raw = [s for s in ranked if not _NOT_LIDAR.search(s.topic) and not _is_world(s.frame)]
     return raw or ranked[:1]
 

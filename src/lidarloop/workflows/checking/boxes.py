@@ -97,7 +97,7 @@ def _around(boxes: Boxes, points: Floats) -> Bools:
     """(P,): the points that a box could hold if it were turned."""
     side = np.hypot(boxes.size[:, 0], boxes.size[:, 1]) + 1
     size = np.column_stack([side, side, boxes.size[:, 2] + 1])
-    return Boxes.upright(boxes.centre, size, np.zeros(len(boxes))).contains(points).any(axis=0)
+    return Boxes.upright(boxes.centre, size, np.zeros(len(boxes))).contains(points).max(axis=0)
 
 
 def _misturned(vehicles: Boxes, points: Floats) -> Bools:

@@ -8,6 +8,8 @@ from lidarloop.workflows.checking.results import Problems
 
 _LONG_S = 1.0
 """A pose cannot be interpolated or held over longer than this."""
+_SLOWEST_MPS = 1.0
+"""Below this, a localiser's jitter hides the direction of travel."""
 _FASTEST_MPS = 80.0
 _FASTEST_TURN_RADPS = 2.5
 
@@ -70,6 +72,8 @@ def _check_moves(log: Log, trajectory: Trajectory, problems: Problems) -> None:
     # The slack is for sweeps that follow each other within milliseconds.
     too_far = distance_m > _FASTEST_MPS * steps_s + 0.5
     jumps = too_far | (turn_rad > _FASTEST_TURN_RADPS * steps_s + 0.02)
+    driving = distance_m > _SLOWEST_MPS * steps_s
+    driven_m = distance_m[driving].sum()
     if jumps.any():
         first = int(jumps.argmax())
         problems.add(
@@ -80,7 +84,7 @@ def _check_moves(log: Log, trajectory: Trajectory, problems: Problems) -> None:
             f"log: {jumps.sum()}. Look for degrees in place of radians, for other units than "
             "metres, and for a localiser that was reset.",
         )
-    elif distance_m.sum() > 5 and moves.translation[:, 0].sum() < 0.7 * distance_m.sum():
+    elif driven_m > 5 and moves.translation[driving, 0].sum() < 0.9 * driven_m:
         problems.add(
             "pose-direction",
             "warning",

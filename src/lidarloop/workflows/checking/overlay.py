@@ -13,6 +13,8 @@ from lidarloop.scene import Image, Log
 from lidarloop.scene.clock import nearest
 
 _WIDEST_PX = 1600
+_INKED_SHARE = 0.2
+"""Dots grow until they cover about this much of a picture."""
 _BOX_RGB = (255, 0, 255)
 _RAINBOW = np.array([(255, 60, 40), (255, 220, 0), (40, 220, 80), (0, 200, 255), (90, 90, 255)])
 _NEAR_M, _FAR_M = 4.0, 60.0
@@ -39,7 +41,7 @@ class Example:
         points = points[np.argsort(points[:, 2])]
         top_m = points[len(points) // 10, 2] + 3 if len(points) else 0
         shares = (top_m - points[:, 2]) / 3
-        return _drawn(np.zeros((*_ABOVE.size_px, 3), np.uint8), _ABOVE, points, shares, self.boxes)
+        return _drawn(_backdrop(None, _ABOVE), _ABOVE, points, shares, self.boxes)
 
     def through(self, name: str) -> tuple[PIL.Image.Image, int]:
         """A camera's nearest image, with near points red and far ones blue; and how many show."""
@@ -57,7 +59,7 @@ class Example:
     def _image(self, camera: str) -> Image | None:
         images = self.log.images(camera)
         times = np.array(sorted(images), np.int64)
-        return images[times[nearest(times, np.array(self.timestamp_ns))]] if images else None
+        return images[int(times[nearest(times, np.array(self.timestamp_ns))])] if images else None
 
 
 def _backdrop(image: Image | None, camera: Camera) -> NDArray[np.uint8]:
@@ -77,7 +79,8 @@ def _drawn(
     spots, seen = camera.project(points)
     stops = np.linspace(0, 1, len(_RAINBOW))
     colours = np.column_stack([np.interp(shares[seen], stops, part) for part in _RAINBOW.T])
-    for offset in np.ndindex((2, 2) if width > 640 and camera is not _ABOVE else (1, 1)):
+    dot_px = int(np.clip(np.sqrt(_INKED_SHARE * width * height / max(seen.sum(), 1)), 1, 4))
+    for offset in np.ndindex(dot_px, dot_px):
         u, v = np.minimum(spots[seen] * scale + offset, (width - 1, height - 1)).astype(int).T
         pixels[v, u] = colours
     picture = PIL.Image.fromarray(pixels)
