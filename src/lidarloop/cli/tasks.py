@@ -32,6 +32,7 @@ def send(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the open round's waiting regions as tasks for a labelling tool."""
+    from lidarloop.report.words import counted
     from lidarloop.workflows.tasks import sending
 
     with shown_progress() as progress:
@@ -46,9 +47,11 @@ def send(
         )
     warn(sent.warnings)
     typer.echo(
-        f"Round {sent.manifest.round}: {sent.regions} regions in {sent.scenes} scenes, as "
-        f"{len(sent.manifest.tasks)} tasks of {sent.frames} frames in all, with {sent.pre_labels} "
-        f"pre-labels and {sent.known_boxes} known boxes.\nStart with {out / sending.INSTRUCTIONS}"
+        f"Round {sent.manifest.round}: {counted(sent.regions, 'region')} in "
+        f"{counted(sent.scenes, 'scene')}, as {counted(len(sent.manifest.tasks), 'task')} with "
+        f"{counted(sent.frames, 'frame')}, {counted(sent.pre_labels, 'pre-label')} and "
+        f"{counted(sent.known_boxes, 'known box', 'known boxes')}.\n"
+        f"Start with {out / sending.INSTRUCTIONS}"
     )
 
 

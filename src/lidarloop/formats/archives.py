@@ -1,6 +1,6 @@
 """Zip files: packing a folder, and unpacking what other people send."""
 
-import lzma
+import io
 import re
 import shutil
 import tempfile
@@ -14,18 +14,22 @@ from pathlib import Path
 from lidarloop.errors import InputError
 from lidarloop.formats.files import files_under, must_exist
 
-MOST_ENTRIES = 1_000_000
-MOST_BYTES = 4 * 2**30
+MOST_ENTRIES = 200_000
+MOST_ZIPS = 1000
+MOST_BYTES = 2 * 2**30
 """Of the files that are unpacked, over all archives together."""
-MOST_FILE_BYTES = 2**30
+MOST_FILE_BYTES = 256 * 2**20
 """Of one such file, unless it is a zip itself."""
 MOST_FOLDERS = 16
 """One inside the other."""
-MOST_ZIPS = 3
+MOST_NESTED_ZIPS = 3
 """One inside the other."""
 
+_MOST_LISTING_BYTES = 200 * MOST_ENTRIES
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+"""For the others, zipfile does not bound what one block may expand to."""
 _LITTER = (".", "__MACOSX")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, OSError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError)
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def unpacked(path: Path, suffixes: Collection[str]) -> Iterator[Unpacked]:
     must_exist(path)
     with tempfile.TemporaryDirectory(prefix="lidarloop-") as scratch:
         unpacker = _Unpacker(Path(scratch), {*suffixes, ".zip"})
-        if path.suffix.lower() == ".zip" and not path.is_dir():
+        if path.is_file() and (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path)):
             unpacker.unpack(path, str(path), 1)
         else:
             unpacker.places[path] = str(path)
@@ -68,6 +72,15 @@ def unpacked(path: Path, suffixes: Collection[str]) -> Iterator[Unpacked]:
             yield result
         except InputError as error:
             raise InputError(result.as_given(str(error))) from error
+
+
+class _Sips(io.FileIO):
+    """zipfile takes the whole list of entries in one read, so a huge one is refused unparsed."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > _MOST_LISTING_BYTES:
+            raise ValueError(f"it lists far more than {MOST_ENTRIES:,} files")
+        return super().read(size)
 
 
 class _Unpacker:
@@ -84,13 +97,15 @@ class _Unpacker:
                 self.unpack(path, f"{name}/{path.relative_to(folder).as_posix()}", depth)
 
     def unpack(self, path: Path, name: str, depth: int) -> None:
-        if depth > MOST_ZIPS:
-            raise InputError(f"{name} lies more than {MOST_ZIPS} zips deep. Unpack it yourself.")
+        if depth > MOST_NESTED_ZIPS:
+            raise InputError(f"{name} lies over {MOST_NESTED_ZIPS} zips deep. Unpack it yourself.")
+        if len(self.places) > MOST_ZIPS:
+            raise InputError(f"{name} is one of over {MOST_ZIPS:,} zips. Give them in parts.")
         folder = self._scratch / f"{len(self.places)}.unpacked"
         folder.mkdir()
         self.places[folder] = name
         try:
-            with zipfile.ZipFile(path) as archive:
+            with _Sips(path) as file, zipfile.ZipFile(file) as archive:
                 for entry, parts in self._wanted(archive.infolist(), name):
                     target = folder.joinpath(*parts)
                     target.parent.mkdir(parents=True, exist_ok=True)
@@ -116,14 +131,17 @@ class _Unpacker:
             if entry.is_dir() or not parts or any(part.startswith(_LITTER) for part in parts):
                 continue
             if (suffix := Path(parts[-1]).suffix.lower()) in self._suffixes:
-                if entry.flag_bits & 1:
-                    raise InputError(f"{name} has a password. Unpack it, and give the folder.")
+                if entry.flag_bits & 1 or entry.compress_type not in _METHODS:
+                    raise InputError(
+                        f"{name} has a password or an unusual compression. Unpack it, and give "
+                        "the folder."
+                    )
                 self._bytes += entry.file_size
                 too_big = suffix != ".zip" and entry.file_size > MOST_FILE_BYTES
                 if too_big or self._bytes > MOST_BYTES:
                     raise InputError(
                         f"{name} unpacks to over {MOST_BYTES >> 30} GiB, or to a file of over "
-                        f"{MOST_FILE_BYTES >> 30} GiB. Export it without its media, or in parts."
+                        f"{MOST_FILE_BYTES >> 20} MiB. Give only the labels, or give it in parts."
                     )
                 wanted.append((entry, parts))
         return wanted

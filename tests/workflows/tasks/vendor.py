@@ -96,10 +96,10 @@ class Vendor:
     def wanted(self, scene):
         return [b for b in self.true(scene) if scene.area.intersects(shapely.Point(b.centre[:2]))]
 
-    def label(self, scene):
+    def label(self, scene, only=None):
         """As the instructions say: a track ends on a box that was there, whose track goes on."""
         scene.boxes = [box for box in scene.boxes if not box.track.startswith("guess")]
-        for actor in self.wanted(scene):
+        for actor in (b for b in self.wanted(scene) if only is None or b.track in only):
             track = None
             for sheet in (scene, *self.after(scene)):
                 for true in (box for box in self.true(sheet) if box.track == actor.track):
@@ -222,7 +222,7 @@ def assert_true_labels(project, truths):
             np.testing.assert_allclose(stored.boxes.corners(), true.boxes.corners(), atol=0.08)
             assert stored.future_seen.tolist() == true.future_seen.tolist()
             np.testing.assert_allclose(stored.future_xy, true.future_xy, atol=0.03)
-            found += len(true)
+            found += int((true.class_index >= 0).sum())
         for log, truth in truths.items():
             _assert_same_actors(opened.store.observations(log), truth)
     return found

@@ -25,13 +25,19 @@ def allot(clip: Clip, work: Work, findings: Findings) -> tuple[dict[int, Ints], 
     rows_of, taken = {}, np.zeros(len(seen), bool)
     on_step = np.isin(seen.timestamp_ns, steps)
     for id in clip.finished_regions:
-        own = owner == id
-        ahead = on_step & protocol.in_future(seen.timestamp_ns, clip.regions[id].scene.timestamp_ns)
+        own, time = owner == id, clip.regions[id].scene.timestamp_ns
+        ahead = on_step & protocol.in_future(seen.timestamp_ns, time)
         future = ahead & np.isin(seen.actor, seen.actor[own]) & ~work.settled
         rows_of[id] = np.concatenate([np.flatnonzero(own), np.flatnonzero(future)])
         taken |= own | future
+    return rows_of, _add_rest(clip, work, ~taken, rows_of, findings)
 
-    rest = ~taken & ~work.untouched & ~work.copy
+
+def _add_rest(
+    clip: Clip, work: Work, left: Bools, rows_of: dict[int, Ints], findings: Findings
+) -> Bools:
+    """Give what else was drawn to the scene before it, unless an unfinished scene may claim it."""
+    seen, rest = work.observations, left & ~work.untouched & ~work.copy
     for time in {region.scene.timestamp_ns for region in clip.regions.values()} - {*clip.finished}:
         pending = (seen.timestamp_ns == time) | protocol.in_future(seen.timestamp_ns, time)
         findings.note(Finding.UNFINISHED, clip.places(seen[rest & pending]))
@@ -41,7 +47,7 @@ def allot(clip: Clip, work: Work, findings: Findings) -> tuple[dict[int, Ints], 
         before = max(time for time in clip.finished if time < seen.timestamp_ns[row])
         id = _nearest_region(clip, work, row, before)
         rows_of[id] = np.append(rows_of[id], row)
-    return rows_of, rest
+    return rest
 
 
 def _strays(clip: Clip, work: Work, owner: Ints) -> Bools:

@@ -51,14 +51,18 @@ class Clip:
             owner[rows[within(region.area, boxes.boxes.xy[rows])]] = id
         return owner
 
+    def name_of(self, region: int) -> str:
+        """That of its scene's frame."""
+        return self.frames[self.regions[region].scene.timestamp_ns].name
+
     def places(self, boxes: Observations) -> list[str]:
-        """How a person finds them."""
-        return [
-            f"{category} at x {x:.1f}, y {y:.1f} in {self.frames[time].name}"
-            for time, category, (x, y) in zip(
-                boxes.timestamp_ns.tolist(), boxes.category, boxes.boxes.xy, strict=True
-            )
-        ]
+        return places(self.frames, boxes)
+
+
+def places(frames: Mapping[int, SentFrame], boxes: Observations) -> list[str]:
+    """How a person finds those boxes."""
+    rows = zip(boxes.timestamp_ns.tolist(), boxes.category, boxes.boxes.xy, strict=True)
+    return [f"{frames[t].name}, {category} at x {x:.1f} y {y:.1f}" for t, category, (x, y) in rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,27 +115,27 @@ def work_in(
 def _mended(clip: Clip, classes: Classes, findings: Findings) -> tuple[Observations, Ints, Bools]:
     """The boxes; the row of `clip.shown` that each is, or -1; and which are trailing copies."""
     drawn, trajectory = clip.drawn, clip.log.trajectory
-    sent = _source(drawn, clip.shown, classes) >= 0
+    source = _source(drawn, clip.shown, classes)
     copy, rides = repairs.trailing_copies(drawn, trajectory)
-    rides &= ~sent & ~np.isin(clip.region_of(drawn), clip.finished_regions)
+    rides &= (source < 0) & ~np.isin(clip.region_of(drawn), clip.finished_regions)
     findings.note(Finding.RIDING, clip.places(drawn[rides]))
-    drawn, sent, copy = drawn[~rides], sent[~rides], copy[~rides]
+    drawn, source, copy = drawn[~rides], source[~rides], copy[~rides]
 
     kinds = protocol.kinds_of(drawn.category, classes)
     drawn, cuts = repairs.cut_tracks(drawn, kinds, trajectory)
     findings.note(Finding.CUT, clip.places(drawn[cuts]))
-    # A barrier or a sign is rightly wider than it is long.
-    wanted = classes.index_of(drawn.category) != IGNORED
-    drawn, turned = repairs.put_right(drawn, wanted & ~sent, clip.shown, trajectory)
-    findings.note(Finding.TURNED, clip.places(drawn[turned]))
-
-    source = _source(drawn, clip.shown, classes)
-    known = np.append(clip.shown.actor != "", False)[source]
-    drawn, keep = repairs.join_tracks(drawn, kinds, known, (source >= 0) & ~known)
+    guessed = np.append(clip.shown.actor == "", False)[source]
+    drawn, keep = repairs.join_tracks(drawn, kinds, np.where(guessed, -1, source), guessed)
     findings.note(Finding.DOUBLE, clip.places(drawn[~keep]))
+    drawn, source, copy = drawn[keep], source[keep], copy[keep]
+
+    wanted = classes.index_of(drawn.category) != IGNORED
     offered = np.array([plain_name(name) in protocol.IGNORABLE for name in drawn.category], bool)
-    findings.note(Finding.UNKNOWN_CLASS, clip.places(drawn[keep & ~wanted & ~offered]))
-    return drawn[keep], source[keep], copy[keep]
+    findings.note(Finding.UNKNOWN_CLASS, clip.places(drawn[~wanted & ~offered]))
+    # A barrier or a sign is rightly wider than it is long.
+    drawn, turned = repairs.put_right(drawn, wanted & (source < 0), clip.shown, trajectory)
+    findings.note(Finding.TURNED, clip.places(drawn[turned]))
+    return drawn, _source(drawn, clip.shown, classes), copy
 
 
 def _source(drawn: Observations, shown: Observations, classes: Classes) -> Ints:

@@ -1,7 +1,7 @@
 """A delivery's files, as frames under the names that we gave them."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from lidarloop.errors import InputError
 from lidarloop.formats import archives, coco_task
 from lidarloop.formats.cuboids import LabelledFrame
 from lidarloop.formats.tools import read_delivery
+from lidarloop.geometry import Floats
 from lidarloop.scene import Observations
 from lidarloop.workflows.tasks import protocol
 from lidarloop.workflows.tasks.protocol import Mark
@@ -33,9 +34,7 @@ class Returned:
 
     def content(self) -> bytes:
         """The same however a tool has ordered and numbered the boxes."""
-        boxes = self.drawn.boxes
-        numbers = np.hstack([boxes.centre, boxes.size, boxes.angles]).round(6) + 0.0
-        rows = sorted(zip(self.drawn.category.tolist(), numbers.tolist(), strict=True))
+        rows = self.drawn.category.tolist(), _numbers(self.drawn).tolist()
         return repr((self.mark.name, len(self.faults), rows)).encode()
 
 
@@ -43,9 +42,10 @@ def read_frames(path: Path) -> dict[str, Returned]:
     """From a label file, a folder or a zip, of any of the tools."""
     returned: dict[str, Returned] = {}
     with archives.unpacked(path, (".json",)) as opened:
-        listed = [frame for place in opened.places for frame in read_delivery(place)]
+        places = [p for p in opened.places if p.is_dir() or p.suffix.lower() == ".json"]
+        listed = [frame for place in places for frame in read_delivery(place)]
         if not listed:
-            raise InputError(_nothing_in(path, opened.places))
+            raise InputError(_nothing_in(path, places))
     frames_in = Counter(frame.file for frame in listed)
     for frame in listed:
         # Each export numbers its tracks afresh. With a file a frame, the ids are the task's.
@@ -60,20 +60,20 @@ def read_frames(path: Path) -> dict[str, Returned]:
 
 def digest_of(returned: Mapping[str, Returned]) -> str:
     """A hash of the boxes, and of which of them are one track."""
-    digest, first_of = hashlib.sha256(), dict[str, str]()
+    digest, tracks = hashlib.sha256(), defaultdict(list)
     for name, frame in sorted(returned.items()):
-        places = (f"{name}{xyz}" for xyz in frame.drawn.boxes.centre.round(6).tolist())
-        links = sorted(
-            (place, first_of.setdefault(track, place))
-            for track, place in zip(frame.drawn.actor, places, strict=True)
-        )
-        digest.update(name.encode() + frame.content() + repr(links).encode())
+        digest.update(name.encode() + frame.content())
+        for track, numbers in zip(frame.drawn.actor, _numbers(frame.drawn).tolist(), strict=True):
+            tracks[protocol.task_of(name), track].append((name, numbers))
+    digest.update(repr(sorted(tracks.values())).encode())
     return digest.hexdigest()
 
 
 def _returned(frame: LabelledFrame, scope: str, opened: archives.Unpacked) -> Returned:
     file = opened.as_given(str(frame.file))
     mark, drawn = protocol.read_marker(frame.labels)
+    # So that no tie is settled by the order in which a tool happened to save the boxes.
+    drawn = drawn[np.lexsort((drawn.category, *_numbers(drawn).T))]
     absurd = (drawn.boxes.size.max(axis=1) > _LARGEST_M) | (drawn.boxes.range_m > _FURTHEST_M)
     faults = [opened.as_given(fault) for fault in frame.rejected] + [
         f"{file}, frame {frame.name}, {track}: it is over {_LARGEST_M:.0f} m long or "
@@ -84,6 +84,11 @@ def _returned(frame: LabelledFrame, scope: str, opened: archives.Unpacked) -> Re
     return Returned(file, mark, replace(drawn, actor=tracks)[~absurd], tuple(faults))
 
 
+def _numbers(drawn: Observations) -> Floats:
+    """(N, 9), without the noise in the last digits, and without negative zeros."""
+    return np.hstack([drawn.boxes.angles, drawn.boxes.size, drawn.boxes.centre]).round(6) + 0.0
+
+
 def _nothing_in(path: Path, places: Iterable[Path]) -> str:
     if any(map(coco_task.holds, places)):
         return (
@@ -92,5 +97,5 @@ def _nothing_in(path: Path, places: Iterable[Path]) -> str:
         )
     return (
         f"{path} holds no 3D labels. Give CVAT's export as Datumaro 3D, SUSTechPOINTS' label "
-        "folder, or an OpenLABEL file."
+        "folder, or OpenLABEL: .json files, alone or in a folder or a .zip."
     )

@@ -12,10 +12,12 @@ class Finding(Enum):
         "Scenes whose marker was deleted, and which therefore still wait. Have a box of the class "
         "`done` drawn in them, or pass --unmarked-done if you know that they are finished"
     )
+    FLAWED = "Scenes that are not recorded until their bad boxes are corrected"
     LATE = "Scenes that were cancelled, and are recorded all the same"
     SUPERSEDED = "Scenes that were corrected after this delivery was ingested, and stay as they are"
     SHORT = "Frames that the delivery lacks, so that futures have a gap there"
     OUTSIDE = "Labels outside their regions, which are kept and do not extend the coverage"
+    UNFOLLOWED = "Labels with no future: the actor left, or its boxes are not one track"
     UNASKED = "Boxes in future frames that no label leads to, which are kept and not charged"
     UNFINISHED = "Boxes that are left out until their scenes are done"
     UNKNOWN_CLASS = (
@@ -30,16 +32,24 @@ class Finding(Enum):
 
 
 class Findings:
+    """Each place and each error is listed once."""
+
     def __init__(self) -> None:
-        self.errors: list[str] = []
-        self._places: dict[Finding, list[str]] = defaultdict(list)
+        self._errors: dict[str, None] = {}
+        self._places: dict[Finding, dict[str, None]] = defaultdict(dict)
 
     def note(self, finding: Finding, places: Iterable[str]) -> None:
-        self._places[finding] += places
+        self._places[finding] |= dict.fromkeys(places)
+
+    def refuse(self, *messages: str) -> None:
+        self._errors |= dict.fromkeys(messages)
+
+    def errors(self) -> list[str]:
+        return list(self._errors)
 
     def warnings(self) -> list[str]:
         return [
-            f"{finding.value}: {_some(places)}."
+            f"{finding.value}: {_some(sorted(places))}."
             for finding in Finding
             if (places := self._places[finding])
         ]

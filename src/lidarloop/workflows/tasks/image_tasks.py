@@ -10,6 +10,7 @@ from lidarloop.errors import InputError
 from lidarloop.formats import coco_task
 from lidarloop.formats.coco_task import TaskImage
 from lidarloop.formats.frames import frame_at
+from lidarloop.geometry import Ints
 from lidarloop.progress import Progress, tracked
 from lidarloop.project import SentFrame, SentTask
 from lidarloop.scene import Image, Observations, Scene, SceneKey
@@ -58,9 +59,8 @@ def _images_of(
         if len(ids) and frame.images:
             highlight = Highlight.of(Scene(log, key.timestamp_ns), order.areas(key))
         for camera, image in frame.images.items():
-            item, seen = TaskImage(names[camera][image.timestamp_ns], image, np.empty((0, 4))), []
-            if highlight:
-                item, seen = _windowed(item, highlight, camera, ids)
+            item = TaskImage(names[camera][image.timestamp_ns], image, np.empty((0, 4)))
+            item, seen = _windowed(item, highlight, camera, ids) if highlight else (item, [])
             if seen:
                 last_seen_ns[camera] = key.timestamp_ns
             since_ns = last_seen_ns.get(camera, key.timestamp_ns)
@@ -71,7 +71,7 @@ def _images_of(
 
 
 def _windowed(
-    item: TaskImage, highlight: Highlight, name: str, regions: np.ndarray
+    item: TaskImage, highlight: Highlight, name: str, regions: Ints
 ) -> tuple[TaskImage, list[int]]:
     camera, image = highlight.scene.log.cameras[name], item.image
     ltrb, in_view = highlight.windows(camera, image.timestamp_ns)

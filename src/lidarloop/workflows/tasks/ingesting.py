@@ -14,7 +14,7 @@ from lidarloop.scene import Observations, SceneKey
 from lidarloop.workflows.campaign import Campaign
 from lidarloop.workflows.projects import open_project
 from lidarloop.workflows.sources import Where
-from lidarloop.workflows.tasks.clips import Clip
+from lidarloop.workflows.tasks.clips import Clip, places
 from lidarloop.workflows.tasks.deliveries import Returned, digest_of, read_frames
 from lidarloop.workflows.tasks.findings import Finding, Findings
 from lidarloop.workflows.tasks.protocol import Mark
@@ -71,20 +71,23 @@ def ingest(
                     recorder.record(clip, may_correct=not repeated)
             if recorder.counts.total():
                 store.note_delivery(digest, origin)
-            elif not findings.errors:
-                findings.errors.append(
+            elif not findings.errors():
+                findings.refuse(
                     f"{origin}: no scene is marked done, so nothing is recorded. The labeller "
                     "must change each finished scene's marker from todo to done."
                 )
             labels_now, spent_now_s = _totals(store)
             return Ingested(
-                *(recorder.counts[kind] for kind in ("new", "empty", "corrected", "unchanged")),
+                new_regions=recorder.counts["new"],
+                empty_regions=recorder.counts["empty"],
+                corrected_regions=recorder.counts["corrected"],
+                unchanged_regions=recorder.counts["unchanged"],
                 waiting_regions=len(store.waiting()),
                 labels=labels_now - labels,
                 accepted_pre_labels=recorder.counts["accepted"],
                 spent_s=spent_now_s - spent_s,
                 warnings=findings.warnings(),
-                errors=findings.errors,
+                errors=findings.errors(),
             )
 
 
@@ -97,16 +100,15 @@ def _check_names(
     tasks: list[SentTask], returned: Mapping[str, Returned], origin: str, findings: Findings
 ) -> None:
     ours = {frame.name for task in tasks for frame in task.frames}
-    findings.errors += (
-        fault for name in sorted(ours & {*returned}) for fault in returned[name].faults
-    )
+    for name in sorted(ours & {*returned}):
+        findings.refuse(*returned[name].faults)
     foreign = [
         name
         for name, frame in returned.items()
         if name not in ours and (not ours or len(frame.drawn) or frame.mark is not Mark.GONE)
     ]
     if foreign:
-        findings.errors.append(
+        findings.refuse(
             f"{origin}: this project did not send {len(foreign)} of the frames, such as "
             f"{foreign[0][:80]!r}. Check the project, and that the files kept their names."
         )
@@ -130,13 +132,15 @@ def _clips(
         marks = {time: back[time].mark for time in scenes if time in back and not back[time].faults}
         gone = (time for time, mark in marks.items() if mark is Mark.GONE)
         findings.note(Finding.UNMARKED, (frames[time].name for time in gone))
+        flawed = {time for time, frame in back.items() if frame.faults}
+        findings.note(Finding.FLAWED, (frames[time].name for time in scenes if time in flawed))
         yield Clip(
             campaign.logs[log],
             frames,
             {id: region for held in scenes.values() for id, region in held.items()},
             _drawn(frames, back, earlier, findings),
             returned=back.keys(),
-            flawed={time for time, frame in back.items() if frame.faults},
+            flawed=flawed,
             finished={time for time, mark in marks.items() if mark is Mark.DONE},
         )
 
@@ -157,6 +161,6 @@ def _drawn(
     boxes = [row.tobytes() for row in np.hstack([drawn.boxes.centre, drawn.boxes.size])]
     tracked_boxes = list(zip(drawn.actor.tolist(), boxes, strict=True))
     spilled = np.array([earlier.get(track) == box for track, box in tracked_boxes], bool)
-    findings.note(Finding.RIDING, (frames[time].name for time in drawn.timestamp_ns[spilled]))
+    findings.note(Finding.RIDING, places(frames, drawn[spilled]))
     earlier.update(tracked_boxes)
     return drawn[~spilled]

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from lidarloop.geometry import Bools, Boxes, Camera, Floats, Ground, Pose
+from lidarloop.geometry import Bools, Boxes, Camera, Floats, Ground, Ints, Pose, Rows
 from lidarloop.geometry.boxes import EDGES
 from lidarloop.scene import Area, Image, Scene, Sweep
 from lidarloop.scene.coverage import within
@@ -19,6 +19,8 @@ _OUTLINE_STEP_M = 0.04
 _STANDING_M = 0.3
 _WINDOW_HEIGHT_M = 3.0
 _DOTS_PER_EDGE = 200
+_PATCHES = 150
+"""Along a picture's longer side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +78,43 @@ class Highlight:
         corners = ltrb[in_view] * np.tile(_scale(pixels, camera), 2)
         for left, top, right, bottom in corners.round().astype(int):
             painted[top:bottom, left:right] = pixels[top:bottom, left:right]
-        points = self.sweep.points[self.inside]
-        standing = points[points[:, 2] > self.ground.z_at(points) + _STANDING_M]
-        then_from_now = _then_from_now(self.scene, image.timestamp_ns)
-        _dot(painted, camera, then_from_now.apply(self.outline), _OUTLINE_RGB)
-        _dot(painted, camera, then_from_now.apply(standing), _INSIDE_RGB)
+        then_from_now, points = _then_from_now(self.scene, image.timestamp_ns), self.sweep.points
+        standing = points[:, 2] > self.ground.z_at(points) + _STANDING_M
+        solid = _Seen.of(then_from_now.apply(points[standing]), camera, painted)
+        outline = _Seen.of(then_from_now.apply(self.outline), camera, painted)
+        _dot(painted, outline.in_front_of(solid).uv, _OUTLINE_RGB)
+        # One dot to a patch, for its nearest point, so that the actor under them stays visible.
+        front = solid.nearest_of_each_patch()
+        _dot(painted, front.uv[self.inside[standing][front.index]], _INSIDE_RGB)
         return painted
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen(Rows):
+    """Those of some points that fall in a picture."""
+
+    index: Ints
+    uv: Ints
+    distance_m: Floats
+    patch: Ints
+    """(N,) numbers a coarse grid over the picture, which serves as a depth buffer."""
+
+    @classmethod
+    def of(cls, points: Floats, camera: Camera, picture: NDArray[np.uint8]) -> Self:
+        uv, seen = camera.project(points)
+        pixels = (uv[seen] * _scale(picture, camera)).astype(np.int64)
+        column, row = pixels.T * _PATCHES // max(picture.shape)
+        distance_m = np.linalg.norm(points[seen] - camera.ego_from_camera.translation, axis=1)
+        return cls(np.flatnonzero(seen), pixels, distance_m, row * (_PATCHES + 1) + column)
+
+    def nearest_of_each_patch(self) -> Self:
+        order = np.argsort(self.distance_m, kind="stable")
+        return self[order[np.unique(self.patch[order], return_index=True)[1]]]
+
+    def in_front_of(self, others: Self) -> Self:
+        depth_m = np.full((_PATCHES + 1) ** 2, np.inf)
+        np.minimum.at(depth_m, others.patch, others.distance_m)
+        return self[self.distance_m < depth_m[self.patch] + 1]
 
 
 def with_boxes(scene: Scene, boxes: Boxes, camera: Camera, image: Image) -> NDArray[np.uint8]:
@@ -89,7 +122,8 @@ def with_boxes(scene: Scene, boxes: Boxes, camera: Camera, image: Image) -> NDAr
     painted = image.read().copy()
     ends = boxes.corners()[:, EDGES]
     points = np.linspace(ends[:, :, 0], ends[:, :, 1], _DOTS_PER_EDGE).reshape(-1, 3)
-    _dot(painted, camera, _then_from_now(scene, image.timestamp_ns).apply(points), _BOX_RGB)
+    points = _then_from_now(scene, image.timestamp_ns).apply(points)
+    _dot(painted, _Seen.of(points, camera, painted).uv, _BOX_RGB)
     return painted
 
 
@@ -109,11 +143,10 @@ def _scale(picture: NDArray[np.uint8], camera: Camera) -> Floats:
     return np.divide(picture.shape[1::-1], camera.size_px)
 
 
-def _dot(picture: NDArray[np.uint8], camera: Camera, points: Floats, rgb: tuple[int, ...]) -> None:
+def _dot(picture: NDArray[np.uint8], uv: Ints, rgb: tuple[int, ...]) -> None:
     """Dots that grow with the picture, so that they survive JPEG and a small view."""
     height, width = picture.shape[:2]
     side = 1 + max(height, width) // 1000
-    uv, seen = camera.project(points)
-    u, v = (uv[seen] * _scale(picture, camera)).astype(int).T
+    u, v = uv.T
     for down, across in np.ndindex(side, side):
         picture[np.minimum(v + down, height - 1), np.minimum(u + across, width - 1)] = rgb

@@ -129,7 +129,7 @@ def _shown(
         return known
     found = model.predict(campaign.cloud(Scene(campaign.logs[key.log], key.timestamp_ns)))
     found = found[(found.score >= SHOWN_SCORE) & within(shapely.union_all(areas), found.boxes.xy)]
-    found = found[(iou_bev(found.boxes, known.boxes) < _KNOWN_ALREADY_IOU).all(axis=1)]
+    found = found[iou_bev(found.boxes, known.boxes).max(axis=1, initial=0) < _KNOWN_ALREADY_IOU]
     guesses = Observations(
         np.full(len(found), key.timestamp_ns),
         np.full(len(found), ""),

@@ -30,46 +30,68 @@ class Recorder:
     """Of `new`, `empty`, `corrected` and `unchanged` regions, and of `accepted` pre-labels."""
 
     def record(self, clip: Clip, *, may_correct: bool) -> None:
-        store, log = self.campaign.store, clip.log.id
-        held, paid = store.held(log), self._till.paid_for(log)
-        in_use = {actor for _, actor in paid}
-        work = work_in(clip, held, in_use, self.campaign.config.class_map(), self.findings)
-        # A box that changes hands between actors is still the box that was paid for.
-        for (time, actor), was in zip(keys_of(work.observations), work.was, strict=True):
-            if (time, was) in paid:
-                paid.setdefault((time, actor), paid[time, was])
+        store = self.campaign.store
+        held = store.held(clip.log.id)
+        work = self._work(clip, held)
         rows_of, unasked = allot(clip, work, self.findings)
-        unread = [time for time in clip.frames if time not in clip.returned or time in clip.flawed]
-        states, changed, superseded = store.states(rows_of), {}, set()
-        for id, rows in rows_of.items():
-            region, own = clip.regions[id], work[rows]
-            before, again = held.observations[held.region == id], states[id] == "labelled"
-            if again and _same(before, own.observations):
-                self.counts["unchanged"] += 1
-            elif again and not may_correct:
-                self.counts["unchanged"] += 1
-                superseded.add(region.scene.timestamp_ns)
-            elif len(lost := before[np.isin(before.timestamp_ns, unread)]):
-                self._refuse(clip, region, int(lost.timestamp_ns[0]))
-            else:
-                counted = self._counted(clip, held, region)
-                changed[id] = self._priced(region, own, unasked[rows], counted, again)
-                self.counts["corrected" if again else "new"] += 1
-                self.counts["empty"] += not again and not len(own)
-                self.counts["accepted"] += int((own.untouched & own.helped).sum())
-        late = {clip.regions[id].scene.timestamp_ns for id in changed if states[id] == "cancelled"}
-        lacking = {time for time in clip.frames if time not in clip.returned} if changed else set()
-        for finding, times in (
-            (Finding.LATE, late),
-            (Finding.SUPERSEDED, superseded),
-            (Finding.SHORT, lacking),
-        ):
-            self.findings.note(finding, (clip.frames[time].name for time in sorted(times)))
+        changed = {}
+        for id, state in store.states(rows_of).items():
+            region, own, again = clip.regions[id], work[rows_of[id]], state == "labelled"
+            if again and not self._corrects(clip, id, held, own.observations, may_correct):
+                continue
+            counted = self._counted(clip, held, region)
+            changed[id] = self._priced(region, own, unasked[rows_of[id]], counted, again)
+            self.counts["corrected" if again else "new"] += 1
+            self.counts["empty"] += not again and not len(own)
+            self.counts["accepted"] += int((own.untouched & own.helped).sum())
+            if state == "cancelled":
+                self.findings.note(Finding.LATE, [clip.name_of(id)])
+        if changed:
+            lacking = (frame.name for t, frame in clip.frames.items() if t not in clip.returned)
+            self.findings.note(Finding.SHORT, lacking)
+            self.findings.note(Finding.UNFOLLOWED, clip.places(self._unfollowed(clip, work)))
         store.deliver(changed, self.origin)
 
     @cached_property
     def _till(self) -> Till:
         return Till(self.campaign, cache(self.campaign.store.paid_for))
+
+    def _work(self, clip: Clip, held: Held) -> Work:
+        paid, classes = self._till.paid_for(clip.log.id), self.campaign.config.class_map()
+        # Actors of no class are free, so the till does not know those of this very delivery.
+        in_use = {*(actor for _, actor in paid), *held.observations.actor.tolist()}
+        work = work_in(clip, held, in_use, classes, self.findings)
+        # A box that changes hands between actors is still the box that was paid for.
+        for (time, actor), was in zip(keys_of(work.observations), work.was, strict=True):
+            if (time, was) in paid:
+                paid.setdefault((time, actor), paid[time, was])
+        return work
+
+    def _corrects(
+        self, clip: Clip, region: int, held: Held, after: Observations, may_correct: bool
+    ) -> bool:
+        """Whether those boxes are to replace a labelled region's."""
+        before = held.observations[held.region == region]
+        unread = {time for time in clip.frames if time not in clip.returned or time in clip.flawed}
+        if lost := [t for t, _ in {*keys_of(before)} - {*keys_of(after)} if t in unread]:
+            self.findings.refuse(
+                f"{self.origin}: scene {clip.name_of(region)} is not corrected, as its boxes in "
+                f"{clip.frames[min(lost)].name} would be lost. Deliver the whole task."
+            )
+            return False
+        differs = not _same(before, after)
+        if differs and not may_correct:
+            self.findings.note(Finding.SUPERSEDED, [clip.name_of(region)])
+        self.counts["unchanged"] += not (differs and may_correct)
+        return differs and may_correct
+
+    def _unfollowed(self, clip: Clip, work: Work) -> Observations:
+        seen = work.observations
+        last_ns = {actor: time for time, actor in sorted(keys_of(seen))}
+        ends = seen.timestamp_ns == [last_ns[actor] for actor in seen.actor]
+        wanted = self.campaign.config.class_map().index_of(seen.category) != IGNORED
+        own = np.isin(clip.region_of(seen), clip.finished_regions)
+        return seen[own & wanted & ends & (seen.timestamp_ns < max(clip.returned))]
 
     def _counted(self, clip: Clip, held: Held, region: Region) -> Collection[str]:
         """The scene's actors that are labels already, through its regions of other rounds."""
@@ -91,14 +113,6 @@ class Recorder:
         labels = int((now & wanted & ~np.isin(seen.actor, list(counted))).sum())
         coverage = Coverage.of(region.area, classes.names)
         return Delivered(coverage, seen, routes, costs_s, overhead_s, labels, drawn_s)
-
-    def _refuse(self, clip: Clip, region: Region, lost_ns: int) -> None:
-        message = (
-            f"{self.origin}: scene {clip.frames[region.scene.timestamp_ns].name} is not corrected, "
-            f"as its boxes in {clip.frames[lost_ns].name} would be lost. Deliver the whole task."
-        )
-        if message not in self.findings.errors:
-            self.findings.errors.append(message)
 
 
 def _same(before: Observations, after: Observations) -> bool:

@@ -132,18 +132,19 @@ def put_right(
 
 
 def join_tracks(
-    drawn: Observations, kinds: Texts, known: Bools, guessed: Bools
+    drawn: Observations, kinds: Texts, known: Ints, guessed: Bools
 ) -> tuple[Observations, Bools]:
     """Tracks of one class that lie on each other, made one; and the boxes to keep.
 
-    Of two boxes in a frame, a `known` one is kept before a drawn one, and that before one that
-    was `guessed`. Two known boxes are two actors, however close.
+    `known` numbers the stored boxes that came back as they were, and is -1 for others. Two such
+    boxes are two actors, however close. Of two boxes in a frame, a known one is kept before a
+    drawn one, and that before one that was `guessed`.
     """
     tracks = {
         drawn.actor[rows[0]]: dict(zip(drawn.timestamp_ns[rows], rows, strict=True))
         for rows in tracks_of(drawn)
     }
-    actor, keep, rank = drawn.actor.copy(), np.ones(len(drawn), bool), 1 * guessed - 1 * known
+    actor, keep, rank = drawn.actor.copy(), np.ones(len(drawn), bool), 1 * guessed - (known >= 0)
     for rows, _ in at_same_times(drawn, drawn):
         close = iou_bev(drawn.boxes[rows], drawn.boxes[rows]) >= _SAME_ACTOR_IOU
         for i, j in rows[np.argwhere(np.triu(close, 1))]:
@@ -152,7 +153,8 @@ def join_tracks(
             first, second = tracks[actor[i]], tracks[actor[j]]
             a, b = np.array([(first[t], second[t]) for t in first.keys() & second.keys()]).T
             overlap = iou_bev(drawn.boxes[a], drawn.boxes[b], paired=True)
-            if np.median(overlap) >= _SAME_ACTOR_IOU and not (known[a] & known[b]).any():
+            distinct = (known[a] >= 0) & (known[b] >= 0) & (known[a] != known[b])
+            if np.median(overlap) >= _SAME_ACTOR_IOU and not distinct.any():
                 keep[np.where(rank[a] <= rank[b], b, a)] = False
                 both = (*first.items(), *second.items())
                 tracks[actor[i]] = {time: row for time, row in both if keep[row]}
