@@ -106,7 +106,7 @@ def test_three_arrays_are_enough(scale):
     lifted = lift_arrays(points, projection, camera.project_boxes(truth)[0], style="projected")
     assert iou_3d(lifted.boxes, truth, paired=True).min() > 0.75
     assert len(lift_arrays(points, projection, [])) == 0
-    with pytest.raises(InputError, match="Box 0 is inverted"):
+    with pytest.raises(InputError, match="Row 0: the box is inverted"):
         lift_arrays(points, projection, [(9, 0, 5, 5)])
     with pytest.raises(InputError, match="3 by 4 camera matrix"):
         lift_arrays(points, intrinsics, [(0, 0, 5, 5)])

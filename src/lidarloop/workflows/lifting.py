@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from lidarloop import formats
 from lidarloop.errors import InputError
 from lidarloop.formats import LabelledLog, Sources
-from lidarloop.geometry import Camera, Pose
+from lidarloop.geometry import Camera, Floats, Pose
 from lidarloop.lifter import FILLED, Lifted, LiftedLog, Lifter, Size, Vocabulary, lift_logs
 from lidarloop.lifter.logs import picture_of, placed
 from lidarloop.progress import Progress, silent
@@ -129,15 +129,15 @@ def lift_arrays(
     )
     if len(names) != len(corners):
         raise InputError(f"There are {len(corners)} boxes but {len(names)} categories.")
-    for row, (box, name) in enumerate(zip(corners, names.tolist(), strict=True)):
-        if not (np.isfinite(box).all() and (box[2:] > box[:2]).all()):
-            raise InputError(f"Box {row} is inverted or empty. Give left, top, right and bottom.")
-        if name not in lifter.vocabulary:
-            raise InputError(f"Box {row} is of the unknown class {name!r}. Add it to `classes`.")
-    sweep, blank = Sweep(cloud[np.isfinite(cloud[:, :3]).all(axis=1), :3]), np.full(len(names), "")
+    blank = np.full(len(names), "")
+    boxes = ImageBoxes(corners, names, blank, blank)
+    for row, fault in enumerate(_faults(boxes, lifter.vocabulary)):
+        if fault:
+            raise InputError(f"Row {row}: {fault}")
+    sweep = Sweep(cloud[np.isfinite(cloud[:, :3]).all(axis=1), :3])
     camera = _camera(np.asarray(projection, np.float64), image_size_px)
     with one_thread():
-        return lifter.lift(sweep, camera, ImageBoxes(corners, names, blank, blank), style)
+        return lifter.lift(sweep, camera, boxes, style)
 
 
 def chosen_lifter(
@@ -152,7 +152,7 @@ def chosen_lifter(
     return replace(lifter, vocabulary=Vocabulary(classes)) if classes else lifter
 
 
-def _camera(projection: np.ndarray, size_px: tuple[int, int] | None) -> Camera:
+def _camera(projection: Floats, size_px: tuple[int, int] | None) -> Camera:
     """Split a projection matrix into its intrinsics and its pose."""
     if (
         projection.shape != (3, 4)
@@ -192,19 +192,32 @@ def boxed_images(
     for image in images:
         if image.log not in by_id or image.camera not in by_id[image.log].cameras:
             raise InputError(f"The data has no log {image.log!r} with a camera {image.camera!r}.")
+        faults = _faults(image.boxes, vocabulary)
         if (gap_s := _gap_s(by_id[image.log], image.timestamp_ns)) is not None:
-            fault = f"the nearest sweep is {gap_s:.2f} s from this image. Add the missing sweep."
-            rejected += (f"{origin}: {fault}" for origin in image.boxes.origin)
-            continue
-        known = np.array([name in vocabulary for name in image.boxes.category], bool)
-        unknown = image.boxes[~known]
+            missing = f"the nearest sweep is {gap_s:.2f} s from this image. Add the missing sweep."
+            faults = [missing] * len(faults)
         rejected += (
-            f"{origin}: the class {name!r} is unknown. Pass --class '{name}=car' with the class "
-            f"that it is like, or --class '{name}=L,W,H' with its rough size in metres."
-            for origin, name in zip(unknown.origin.tolist(), unknown.category.tolist(), strict=True)
+            f"{o}: {fault}" for o, fault in zip(image.boxes.origin, faults, strict=True) if fault
         )
-        by_log[image.log].append(replace(image, boxes=image.boxes[known]))
+        sound = np.array([fault is None for fault in faults], bool)
+        by_log[image.log].append(replace(image, boxes=image.boxes[sound]))
     return [(by_id[id], images) for id, images in by_log.items()]
+
+
+def _faults(boxes: ImageBoxes, vocabulary: Vocabulary) -> list[str | None]:
+    """For each box, why it cannot be lifted."""
+
+    def fault(ltrb: Floats, name: str) -> str | None:
+        if not (np.isfinite(ltrb).all() and (ltrb[2:] > ltrb[:2]).all()):
+            return "the box is inverted, empty or not finite. Give left, top, right and bottom."
+        if name not in vocabulary:
+            return (
+                f"the class {name!r} is unknown. Pass --class '{name}=car' with the class that "
+                f"it is like, or --class '{name}=L,W,H' with its rough size in metres."
+            )
+        return None
+
+    return list(map(fault, boxes.ltrb, boxes.category.tolist()))
 
 
 def _gap_s(log: Log, image_ns: int) -> float | None:
