@@ -1,1 +1,54 @@
-"""Pick the regions of LiDAR logs worth labelling, lift 2D boxes to 3D, and train on the result."""
+"""Pick the regions of LiDAR logs worth labelling, lift 2D boxes to 3D, and train on the result.
+
+There is one function here for each command. Each is imported when it is first used, so that
+importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lidarloop.errors import InputError
+
+if TYPE_CHECKING:
+    from lidarloop.workflows.adding import add, init
+    from lidarloop.workflows.checking import check
+    from lidarloop.workflows.config import Config
+    from lidarloop.workflows.conversion import convert
+    from lidarloop.workflows.experiments import demo, experiment
+    from lidarloop.workflows.exporting import export
+    from lidarloop.workflows.lifter_training import train_lifter
+    from lidarloop.workflows.lifting import lift, lift_arrays
+    from lidarloop.workflows.modelling import evaluate, train, write_report
+    from lidarloop.workflows.rounds import cancel, ingest_from_truth, select, status
+    from lidarloop.workflows.scoring import score_kitti, score_labels
+    from lidarloop.workflows.simulation import simulate
+    from lidarloop.workflows.tasks import ingest, send
+
+_WORKFLOWS = {
+    "adding": ("add", "init"),
+    "checking": ("check",),
+    "config": ("Config",),
+    "conversion": ("convert",),
+    "experiments": ("demo", "experiment"),
+    "exporting": ("export",),
+    "lifter_training": ("train_lifter",),
+    "lifting": ("lift", "lift_arrays"),
+    "modelling": ("evaluate", "train", "write_report"),
+    "rounds": ("cancel", "ingest_from_truth", "select", "status"),
+    "scoring": ("score_kitti", "score_labels"),
+    "simulation": ("simulate",),
+    "tasks": ("ingest", "send"),
+}
+
+__all__ = [
+    "Config", "InputError", "add", "cancel", "check", "convert", "demo", "evaluate", "experiment",
+    "export", "ingest", "ingest_from_truth", "init", "lift", "lift_arrays", "score_kitti",
+    "score_labels", "select", "send", "simulate", "status", "train", "train_lifter", "write_report",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _WORKFLOWS.items():
+        if name in names:
+            return getattr(import_module(f"lidarloop.workflows.{module}"), name)
+    raise AttributeError(f"module 'lidarloop' has no attribute {name!r}")

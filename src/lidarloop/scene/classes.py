@@ -23,6 +23,7 @@ DEFAULT_CLASSES: Mapping[str, tuple[str, ...]] = {
         "school_bus",
         "articulated_bus",
         "emergency_vehicle",
+        *("PoliceCar", "TourCar", "LongVehicle", "ConcreteTruck"),
         *(f"vehicle.{kind}" for kind in ("car", "truck", "bus", "bus.bendy", "bus.rigid")),
         *(f"vehicle.{kind}" for kind in ("construction", "ambulance", "police", "fire")),
         *(f"vehicle.emergency.{kind}" for kind in ("ambulance", "police")),
@@ -30,6 +31,7 @@ DEFAULT_CLASSES: Mapping[str, tuple[str, ...]] = {
     "pedestrian": (
         "person",
         "official_signaler",
+        *("Child", "RoadWorker"),
         *(
             f"{group}.{kind}"
             for group in ("human.pedestrian", "pedestrian")
@@ -40,6 +42,7 @@ DEFAULT_CLASSES: Mapping[str, tuple[str, ...]] = {
         "bicyclist",
         "motorcyclist",
         "wheeled_rider",
+        *("BicycleRider", "ScooterRider", "MotorcyleRider"),  # As SUSTechPOINTS spells it.
         *(
             f"{group}{kind}.with_rider"
             for group in ("vehicle.", "")

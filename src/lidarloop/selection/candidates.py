@@ -1,5 +1,7 @@
 """From what a model says of a scene to what a strategy knows of its regions."""
 
+import copy
+
 import numpy as np
 import shapely
 from scipy.special import entr
@@ -10,6 +12,8 @@ from lidarloop.scene.candidates import Candidates
 from lidarloop.scene.coverage import within
 
 _DETECTED = 0.3
+_MISSED_SHARE = 0.3
+"""A hint counts for less where a model has looked and found nothing."""
 _SLIVER = 0.05
 """A cell is offered only if more than this share of it is for sale."""
 
@@ -41,13 +45,14 @@ def candidates_of(
         np.full(len(cells), scene),
         cells,
         actors=total(xy, 1.0),
-        expected_labels=np.maximum(total(xy, score), hinted),
+        expected_labels=np.maximum(total(xy, score), _MISSED_SHARE * hinted),
         forecast_entropy=total(xy, entr(found.forecasts.weight).sum(axis=1)),
         detection_entropy=total(xy, entr(score) + entr(1 - score)),
     )
 
 
 def _share_within(polygons: np.ndarray, area: Area) -> Floats:
+    area = copy.copy(area)  # A prepared geometry must not be shared between threads.
     shapely.prepare(area)
     share = shapely.covers(area, polygons).astype(np.float64)
     cut = (share == 0) & shapely.intersects(area, polygons)  # Only these need the slow clipping.

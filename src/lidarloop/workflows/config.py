@@ -6,6 +6,7 @@ from lidarloop.costs import Prices
 from lidarloop.geometry import Grid
 from lidarloop.metrics import MetricSettings
 from lidarloop.perception.settings import TrainingSettings
+from lidarloop.planner import PlannerSettings
 from lidarloop.scene.classes import DEFAULT_CLASSES, Classes
 from lidarloop.selection import SelectionSettings
 from lidarloop.settings import Settings
@@ -28,6 +29,7 @@ class Config(Settings):
     training: TrainingSettings = TrainingSettings()
     prices: Prices = Prices()
     metrics: MetricSettings = MetricSettings()
+    planner: PlannerSettings = PlannerSettings()
 
     def class_map(self) -> Classes:
         return Classes(self.classes)

@@ -87,7 +87,7 @@ class SimulatedLabeller:
         self, quoted: list[tuple[Region, Delivered]], rng: np.random.Generator
     ) -> list[Delivered]:
         """Put lifted boxes in place of the true ones, wherever only 2D boxes were paid for."""
-        return labeller_2d.lifted(self.campaign.logs, quoted, rng)
+        return labeller_2d.lifted(self.campaign.logs, self.campaign.config.class_map(), quoted, rng)
 
     def _sight(self, key: SceneKey, route: Route) -> _Sight:
         scene = Scene(self.campaign.logs[key.log], key.timestamp_ns)
@@ -97,8 +97,9 @@ class SimulatedLabeller:
         later = everything[np.isin(everything.timestamp_ns, _future_times(scene, truth))]
         shown: Bools = now.boxes.count_points(sweep.points) > 0
         if route is Route.LIFT:
-            area = area.intersection(labeller_2d.unhidden(self.campaign, scene))
+            area = area & labeller_2d.in_sight(self.campaign.cloud(scene))
             shown &= labeller_2d.can_be_boxed(scene.log, now)
+            later = later[np.isin(later.actor, now.actor[shown])]
             later = later[labeller_2d.can_be_boxed(scene.log, later)]
         now = now[shown & within(area, now.boxes.xy)]
         pre_labelled: frozenset[str] = frozenset()

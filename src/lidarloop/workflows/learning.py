@@ -46,7 +46,9 @@ def exam_of(
     split: Split, truths: Mapping[str, Truth], config: Config, progress: Progress = silent
 ) -> Exam:
     scenes, classes = split.test_sample, config.class_map()
-    return Exam.of(scenes, truths, classes, config.grid, config.metrics, progress)
+    return Exam.of(
+        scenes, truths, classes, config.grid, config.metrics, progress, planner=config.planner
+    )
 
 
 def sit(

@@ -88,11 +88,12 @@ def write_report(project: Where, *, progress: Progress = silent) -> Results:
                 warnings += campaign.split.warnings()
             else:
                 warnings.append("No held-out scene has 3D labels, so the models are not scored.")
+        latest = [r for r in rounds if r.regions > r.waiting][-1:] or rounds[-1:]
         strategy, route = (
-            (rounds[-1].strategy, rounds[-1].route) if rounds else (DEFAULT_STRATEGY, "draw")
+            (latest[0].strategy, latest[0].route) if latest else (DEFAULT_STRATEGY, "draw")
         )
         results = Results(
-            title=opened.folder.resolve().name,
+            title=f"Project {opened.folder.resolve().name}",
             data=describe(campaign.split, tested),
             classes=tuple(opened.config.classes),
             runs=(run_of(campaign, strategy, route, 0, scores),),

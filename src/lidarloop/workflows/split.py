@@ -81,7 +81,7 @@ class Split:
         elif len(test) < _ENOUGH_TEST_LOGS:
             found.append(
                 f"The scores rest on {'one test log' if len(test) == 1 else 'two test logs'}, so "
-                "they may be far from those on another drive, and they have no interval."
+                "they may be far from those on another drive."
             )
         if lone:
             found.append(

@@ -80,8 +80,8 @@ def run_of(
 
 
 def pictures_of(campaign: Campaign, model: Model | None, count: int) -> list[Picture]:
-    """The scenes, of different logs if possible, in which the latest rounds bought the most."""
-    ranked = sorted(_purchases(campaign), key=lambda p: (-p.round.max(), -len(p.labels)))
+    """The scenes, of different logs if possible, where the latest rounds bought most that moves."""
+    ranked = sorted(_purchases(campaign), key=lambda p: (-p.round.min(), -p.labels.moving.sum()))
     firsts = {p.scene.log.id: p for p in reversed(ranked)}
     ranked.sort(key=lambda p: firsts[p.scene.log.id] is not p)
     bought, rounds = campaign.store.bought(), campaign.store.rounds()
@@ -100,7 +100,9 @@ def pictures_of(campaign: Campaign, model: Model | None, count: int) -> list[Pic
                 bought=bought[scene.key],
                 labels=purchase.labels,
                 predictions=predictions,
-                plan=None if predictions is None else plan_for(scene, predictions),
+                plan=None
+                if predictions is None
+                else plan_for(scene, predictions, campaign.config.planner),
                 lanes=_lanes(scene),
             )
         )
