@@ -219,6 +219,22 @@ def test_damaged_files_are_each_named_and_the_check_goes_on(tmp_path, cli):
     assert f"points    {3 * len(layouts.points())}" in outcome.out
 
 
+def test_one_bad_calibration_or_first_picture_hides_no_other_frame(tmp_path):
+    root = layouts.kitti_object(tmp_path, frames=4) / "training"
+    put(root / "image_2/000000.png", "oops!")
+    put(root / "calib/000001.txt", "P2: 1")
+    (root / "calib/000002.txt").unlink()
+    checked = check(tmp_path)
+    assert (checked.frames, [p.code for p in checked.problems]) == (2, ["unreadable"] * 3)
+
+
+def test_an_image_with_absurdly_many_pixels_is_named(tmp_path, monkeypatch):
+    layouts.kitti_raw(tmp_path, frames=1)
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 1000)
+    [problem] = check(tmp_path).problems
+    assert "0000000000.png has too many pixels" in problem.message
+
+
 def test_a_flood_of_one_problem_is_counted(tmp_path):
     for path in (layouts.kitti_object(tmp_path, frames=9) / "training/velodyne").iterdir():
         put(path, "")

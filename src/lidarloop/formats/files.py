@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import PIL.Image
+
 from lidarloop.errors import InputError
 
 
@@ -22,6 +24,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} may not be read. Change its permissions.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except PIL.Image.DecompressionBombError as error:
+        raise InputError(f"{path} has too many pixels in one image. Make it smaller.") from error
     except (OSError, ValueError, LookupError, TypeError, ArithmeticError, SyntaxError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]
         raise InputError(

@@ -1,9 +1,11 @@
 """KITTI object: lone frames, each a log with the one timestamp 0."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from lidarloop.formats import pictures
+from lidarloop.formats.faults import Failures
 from lidarloop.formats.files import child, files_in, has_files, read_text
 from lidarloop.formats.kitti import scans
 from lidarloop.formats.kitti.calibration import KIND, Calibration, Entries, benchmark_calibration
@@ -22,15 +24,17 @@ def read(path: Path) -> list[Recording]:
     scan_files = files_in(_scan_folders(path)[0], (scans.SUFFIX,))
     picture_files = files_in(child(path, _CAMERA), pictures.SUFFIXES)
     label_files = files_in(child(path, "label_2"), (".txt",))
-    calibrations = _calibrations(child(path, "calib"), list(scan_files), picture_files)
+    failures = Failures()
+    calibrations = _calibrations(child(path, "calib"), list(scan_files), picture_files, failures)
     split, recordings = split_of(path), []
-    for stem, scan in scan_files.items():
+    for stem in filter(calibrations.__contains__, scan_files):
+        scan = scan_files[stem]
         picture = {0: picture_files[stem]} if stem in picture_files else {}
         naming = Naming(stem, split, _CAMERA, digits=0)
         log = kitti_log(naming, calibrations[stem], {0: 0}, {0: scan}, picture)
         truth = partial(read_truth, log, label_files[stem]) if stem in label_files else None
         recordings.append(Recording(log, truth, partial(scans.verify_scans, [scan])))
-    return recordings
+    return failures.unless_any(recordings)
 
 
 def _scan_folders(path: Path) -> list[Path]:
@@ -39,17 +43,27 @@ def _scan_folders(path: Path) -> list[Path]:
 
 
 def _calibrations(
-    folder: Path, stems: list[str], picture_files: dict[str, Path]
+    folder: Path, stems: list[str], picture_files: dict[str, Path], failures: Failures
 ) -> dict[str, Calibration]:
     """Thousands of frames share a few calibrations: each is parsed once, and opens one picture."""
     listed = files_in(folder, (".txt",))
     frames_by_text: dict[str, list[str]] = {}
     for stem in stems:
-        text = read_text(listed.get(stem) or folder / f"{stem}.txt", KIND)
-        frames_by_text.setdefault(text, []).append(stem)
+        with failures.kept():
+            text = read_text(listed.get(stem) or folder / f"{stem}.txt", KIND)
+            frames_by_text.setdefault(text, []).append(stem)
     calibrations: dict[str, Calibration] = {}
     for text, frames in frames_by_text.items():
-        picture = next((picture_files[stem] for stem in frames if stem in picture_files), None)
-        calibration = benchmark_calibration(Entries(listed[frames[0]], text), picture)
-        calibrations |= dict.fromkeys(frames, calibration)
+        picture = _first_sound((picture_files[s] for s in frames if s in picture_files), failures)
+        with failures.kept():
+            calibration = benchmark_calibration(Entries(listed[frames[0]], text), picture)
+            calibrations |= dict.fromkeys(frames, calibration)
     return calibrations
+
+
+def _first_sound(picture_files: Iterable[Path], failures: Failures) -> Path | None:
+    for path in picture_files:
+        with failures.kept():
+            pictures.size_of(path)
+            return path
+    return None

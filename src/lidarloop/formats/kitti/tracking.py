@@ -8,6 +8,7 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats import pictures
+from lidarloop.formats.faults import Failures
 from lidarloop.formats.files import child, has_files, numbered_files, subfolders
 from lidarloop.formats.kitti import oxts, scans
 from lidarloop.formats.kitti.calibration import Entries, benchmark_calibration
@@ -41,7 +42,11 @@ def holds(path: Path) -> bool:
 
 
 def read(path: Path) -> list[Recording]:
-    return [_recording(path, sequence) for sequence in _sequences(path)]
+    failures, recordings = Failures(), []
+    for sequence in _sequences(path):
+        with failures.kept():
+            recordings.append(_recording(path, sequence))
+    return failures.unless_any(recordings)
 
 
 def _sequences(path: Path) -> list[Path]:

@@ -43,5 +43,6 @@ def _ticks(source: Stream | Samples) -> bool:
 
 
 def _delay_ns(source: Stream | Samples) -> int:
-    delays = np.sort(np.array(source.received_ns) - np.array(source.times_ns))
+    """The median of the first messages, so that it stays the same however long the bag grows."""
+    delays = np.sort(np.subtract(source.received_ns[:21], source.times_ns[:21]))
     return int(delays[len(delays) // 2])

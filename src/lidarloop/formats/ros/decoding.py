@@ -156,9 +156,12 @@ def _cropped_and_binned(camera: Camera, info: Any) -> Camera:
     """Camera info describes the whole sensor, and then the part of it that the images show."""
     roi, across, down = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
     (fx, fy), (cx, cy) = camera.focal_px, camera.centre_px
+    width, height = (roi.width or info.width) // across, (roi.height or info.height) // down
+    if not (width and height):
+        raise ValueError("its binning leaves no pixel")
     return replace(
         camera,
         focal_px=(fx / across, fy / down),
         centre_px=((cx - roi.x_offset) / across, (cy - roi.y_offset) / down),
-        size_px=((roi.width or info.width) // across, (roi.height or info.height) // down),
+        size_px=(width, height),
     )

@@ -12,7 +12,7 @@ import numpy as np
 
 from lidarloop import formats
 from lidarloop.errors import InputError
-from lidarloop.formats.faults import Fault, NotedRecording
+from lidarloop.formats.faults import Fault, NotedRecording, PartlyRead
 from lidarloop.formats.naming import safe_name
 from lidarloop.parallel import in_parallel
 from lidarloop.progress import Progress, silent, tracked
@@ -78,6 +78,10 @@ def _open(path: Path, problems: Problems) -> tuple[str, list[Recording]]:
     for layout, home in data_sets:
         try:
             found = formats.READERS[layout].read(home)
+        except PartlyRead as error:
+            found = error.sound
+            for failure in error.failures:
+                problems.add_failure(failure)
         except InputError as error:
             if isinstance(error, Fault) and error.code == "missing-extra":
                 raise  # The data is not at fault.
