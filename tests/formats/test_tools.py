@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from lidarloop import formats
 from lidarloop.errors import InputError
 from lidarloop.formats import cuboids, openpcdet
-from lidarloop.formats.frames import frame_at
+from lidarloop.formats.frames import frames_at
 from lidarloop.formats.pcd import write_pcd
 from lidarloop.geometry import Boxes
 from lidarloop.scene import Observations
@@ -86,8 +86,8 @@ def test_an_empty_frame_comes_back_and_an_unlabelled_one_does_not(tmp_path, name
     item = with_truth(formats.read(layouts.argoverse(tmp_path / "data"))[0])
     labels = (item.observations[:1], Observations.empty(), None)
     frames = [
-        replace(frame_at(item.log, time), name=f"task.{number}", labels=labels[number])
-        for number, time in enumerate(item.log.timestamps_ns.tolist())
+        replace(frame, name=f"task.{number}", labels=labels[number])
+        for number, frame in enumerate(frames_at(item.log, item.log.timestamps_ns))
     ]
     formats.write_task(name, frames, tmp_path / "wrapped" / "task", ["unused"])
     put(tmp_path / "wrapped/.DS_Store", b"\0")

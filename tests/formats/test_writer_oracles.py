@@ -21,6 +21,7 @@ from lidarloop import formats
 from lidarloop.formats import LabelledLog
 from lidarloop.formats.pcd import write_pcd
 from lidarloop.geometry import BrownConrady, Fisheye
+from lidarloop.scene import Classes
 from lidarloop.workflows.conversion import convert, with_truth
 from tests.formats import layouts
 from tests.formats.layouts import CAR, CAR_POINTS
@@ -152,6 +153,20 @@ def test_the_devkit_reads_our_results_in_the_world_frame(tmp_path, oracle, drive
     assert Quaternion(car.rotation).rotation_matrix == pytest.approx(
         seen.boxes.frame_from_box.rotation[0]
     )
+
+
+def test_a_cyclist_is_a_ridden_bicycle_and_comes_back_a_cyclist(tmp_path, oracle, drive):
+    seen = replace(drive.observations, category=np.array(["Cyclist", "BICYCLE", "Van"]))
+    formats.write_labels("nuscenes", [LabelledLog(drive.log, seen)], tmp_path)
+    assert [
+        (box.detection_name, box.attribute_name) for box in results_in(tmp_path, oracle).all
+    ] == [
+        ("bicycle", "cycle.with_rider"),
+        ("bicycle", ""),
+        ("car", ""),
+    ]
+    back = formats.read_labels(tmp_path, [drive.log])["drive"]
+    assert Classes().index_of(back.category).tolist() == Classes().index_of(seen.category).tolist()
 
 
 def test_results_for_nuscenes_itself_repeat_its_tokens_and_boxes(tmp_path, oracle, real_data):

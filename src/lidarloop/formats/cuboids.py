@@ -118,6 +118,8 @@ def numbers(values: Sequence[Any], count: int) -> Floats:
     """Exactly `count` usable numbers. Some tools write them as text."""
     if not isinstance(values, list | tuple) or len(values) != count:
         raise ValueError(f"it has {str(values)[:30]!r} in place of {count} numbers")
+    if None in values:
+        raise ValueError("it has null in place of a number")
     parsed = [float(value) for value in values]
     if not all(math.isfinite(value) and abs(value) <= MAX_METRES for value in parsed):
         raise ValueError("a number is not finite, or is far too large")

@@ -46,9 +46,22 @@ class Frame:
     """Gives (N, 3) RGB for the sweep's points, which a labelling tool then shows."""
 
 
-def frame_at(log: Log, timestamp_ns: int) -> Frame:
-    """One unlabelled frame of a log."""
-    return _bare_frames(log, np.array([timestamp_ns]))[0]
+def frames_at(log: Log, times_ns: Ints) -> list[Frame]:
+    """Unlabelled frames of a log, each with the nearest image of every camera."""
+    names, poses = frame_names(log), log.trajectory.at(times_ns) if log.trajectory else None
+    images = {camera: _images_at(log.images(camera), times_ns) for camera in log.cameras}
+    return [
+        Frame(
+            names[time],
+            log.id,
+            time,
+            partial(log.sweep, time),
+            cameras=log.cameras,
+            images={camera: near[time] for camera, near in images.items() if time in near},
+            world_from_ego=None if poses is None else poses[row],
+        )
+        for row, time in enumerate(times_ns.tolist())
+    ]
 
 
 def frames_of(item: LabelledLog, dropped: Counter[str]) -> list[Frame]:
@@ -62,7 +75,7 @@ def frames_of(item: LabelledLog, dropped: Counter[str]) -> list[Frame]:
         for side in ("left", "right")
     )
     frames, placed = [], 0
-    for frame, start, end in zip(_bare_frames(item.log, item.times_ns), starts, ends, strict=True):
+    for frame, start, end in zip(frames_at(item.log, item.times_ns), starts, ends, strict=True):
         time, from_ns = frame.timestamp_ns, item.held_out_from_ns
         if item.coverage is None or time in item.coverage:
             area = None if item.coverage is None else item.coverage[time]
@@ -140,23 +153,6 @@ def _at_sweeps(log: Log, observations: Observations, dropped: Counter[str]) -> O
     dropped["boxes of a track that has one in the same frame"] += int(second.sum())
     moved = replace(observations, timestamp_ns=times, boxes=moved_to(log, observations, times))
     return moved[~second]
-
-
-def _bare_frames(log: Log, times_ns: Ints) -> list[Frame]:
-    names, poses = frame_names(log), log.trajectory.at(times_ns) if log.trajectory else None
-    images = {camera: _images_at(log.images(camera), times_ns) for camera in log.cameras}
-    return [
-        Frame(
-            names[time],
-            log.id,
-            time,
-            partial(log.sweep, time),
-            cameras=log.cameras,
-            images={camera: near[time] for camera, near in images.items() if time in near},
-            world_from_ego=None if poses is None else poses[row],
-        )
-        for row, time in enumerate(times_ns.tolist())
-    ]
 
 
 def _images_at(images: Mapping[int, Image], times_ns: Ints) -> dict[int, Image]:

@@ -25,6 +25,8 @@ _FILE = "results.json"
 _MOST_BOXES = 500
 _LONGEST_GAP_S = 1.5
 """Between two boxes that give a velocity, as in the devkit."""
+_RIDDEN = "cycle.with_rider"
+"""A cycle is one class with or without its rider, and only this attribute tells."""
 _META = {f"use_{kind}": kind == "lidar" for kind in ("camera", "lidar", "radar", "map", "external")}
 
 
@@ -95,7 +97,8 @@ def _labels(boxes: Any, token: str, path: Path) -> Observations:
         with collector.box():
             pose = quaternion_pose(numbers(box["rotation"], 4), numbers(box["translation"], 3))
             size = numbers(box["size"], 3)[[1, 0, 2]]
-            collector.add("", box["detection_name"], pose, size, box["detection_score"])
+            rider = ".with_rider" * (box.get("attribute_name") == _RIDDEN)
+            collector.add("", box["detection_name"] + rider, pose, size, box["detection_score"])
     return collector.frame().complete()
 
 
@@ -113,6 +116,7 @@ def _samples(item: LabelledLog, dropped: Counter[str]) -> Iterator[tuple[str, li
         dropped["world frames of logs with no poses, whose boxes stay in the ego frame"] += 1
     velocity = _velocity_mps(labels) if log.trajectory else np.zeros((len(labels), 2))
     classes = _CLASSES.index_of(labels.category)
+    ridden = Classes({"cyclist": DEFAULT_CLASSES["cyclist"]}).index_of(labels.category) != IGNORED
     known, at_sample = classes != IGNORED, np.isin(labels.timestamp_ns, list(tokens))
     dropped["boxes of classes that nuScenes does not score"] += int((~known).sum())
     dropped["boxes between samples"] += int((known & ~at_sample).sum())
@@ -125,9 +129,10 @@ def _samples(item: LabelledLog, dropped: Counter[str]) -> Iterator[tuple[str, li
             "velocity": velocity[rows].tolist(),
             "detection_name": [_CLASSES.names[index] for index in classes[rows]],
             "detection_score": labels.confidence[rows].astype(float).tolist(),
+            "attribute_name": np.where(ridden[rows], _RIDDEN, "").tolist(),
+            "sample_token": [token] * len(rows),
         }
-        common = {"sample_token": token, "attribute_name": ""}
-        yield token, [common | {k: v[row] for k, v in columns.items()} for row in range(len(rows))]
+        yield token, [{k: v[row] for k, v in columns.items()} for row in range(len(rows))]
 
 
 def _placement(boxes: Boxes) -> dict[str, list[Any]]:

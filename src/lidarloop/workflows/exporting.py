@@ -70,7 +70,7 @@ def export(
         written.warnings.append(
             "The regions are small, so nearly all that stands in them might be an unlabelled "
             "actor's and is removed. A detector trained on this alone has seen few walls or "
-            "bushes: add some whole scenes, bought with the strategy random-scenes."
+            "bushes: buy a round of whole scenes too, with grid.cells = 1."
         )
     return written
 

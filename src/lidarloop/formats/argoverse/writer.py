@@ -17,6 +17,7 @@ from lidarloop.formats.naming import place, safe_name
 from lidarloop.formats.pictures import write_image
 from lidarloop.formats.tables import SIZE, Columns, spread, write_feather
 from lidarloop.geometry import Camera, Floats, Ints, Pinhole, Pose
+from lidarloop.parallel import in_parallel
 from lidarloop.scene import Log, Observations, Sweep
 from lidarloop.scene.coverage import NOWHERE
 from lidarloop.scene.truth import Recording, Truth
@@ -50,15 +51,18 @@ def write(recording: Recording, folder: Path) -> None:
 
 def write_data_set(labelled: Iterable[LabelledLog], folder: Path) -> Counter[str]:
     """A folder for each log."""
-    dropped = Counter[str]()
-    for item in labelled:
+
+    def write_log(item: LabelledLog) -> Counter[str]:
+        dropped = Counter[str]()
         if item.coverage is None or item.only_ns is not None:
             item = _cut_to_frames(item, dropped)
         write(_recording(item), folder / safe_name(item.log.id))
         count_scores(item.observations, dropped)
         areas = set((item.coverage or {}).values())
         dropped["logs' coverage where it differs between frames"] += len(areas) > 1
-    return dropped
+        return dropped
+
+    return sum(in_parallel(write_log, labelled), Counter())
 
 
 def _cut_to_frames(item: LabelledLog, dropped: Counter[str]) -> LabelledLog:
