@@ -15,7 +15,9 @@ SQUARE = shapely.box(0, 0, 5, 5)
 
 def seen(actor, x):
     boxes = Boxes.upright([x, 0.1, 1 / 3], [4.5, 1.8, 1.5], 0.7)
-    return Observations(np.array([2**62 + 1]), np.array([actor]), np.array(["é"]), boxes, np.ones(1))
+    return Observations(
+        np.array([2**62 + 1]), np.array([actor]), np.array(["é"]), boxes, np.ones(1)
+    )
 
 
 def delivered(actor, x, route=Route.DRAW):

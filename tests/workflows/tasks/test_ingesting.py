@@ -11,6 +11,7 @@ import shapely
 
 from lidarloop.costs import Route
 from lidarloop.errors import InputError
+from lidarloop.geometry import Trajectory
 from lidarloop.project import Delivered, Store
 from lidarloop.scene import Coverage
 from lidarloop.workflows import rounds
@@ -254,6 +255,18 @@ def test_a_track_that_was_not_switched_off_leaves_no_ghost(office):
     assert office.query("SELECT count(*) FROM observations") == [(1,)]
 
 
+def test_a_parked_car_may_keep_one_box_while_the_ego_is_at_rest(office, monkeypatch):
+    at_rest = Trajectory.at
+    monkeypatch.setattr(Trajectory, "at", lambda self, time_ns: at_rest(self, 0 * time_ns))
+    vendor = office.order(0, 15).send()
+    for sheet in vendor.sheets:
+        sheet.boxes.append(box("parked", "car", 15, 4))
+    for scene in vendor.scenes:
+        vendor.flip(scene)
+    assert office.ingest(vendor).labels == 2
+    assert len(office.stored()) == 11 + 2
+
+
 @pytest.mark.parametrize("quarters", [1, -1])
 @pytest.mark.parametrize("looks", [{}, WALKER])
 def test_a_whole_track_drawn_sideways_faces_the_way_it_goes(office, quarters, looks):
@@ -275,7 +288,7 @@ def test_a_label_outside_its_region_is_kept_and_covers_nothing(office):
     office.follow(vendor, vendor.scenes[0], "beyond", 30, 0)
     done = office.ingest(vendor)
     assert says(done, "do not extend the coverage: 1")
-    assert says(done, "car at x 30.0 y 0.0")
+    assert says(done, "'car' at x 30.0 y 0.0")
     assert len(office.stored()) == 6
     (covered,) = office.coverage().values()
     assert covered.equals(vendor.scenes[0].area)

@@ -1,11 +1,15 @@
 """Whole rounds, labelled from the truth by a vendor with every usual fault."""
 
+import shutil
+
 import numpy as np
 import pytest
 import shapely
 
 from lidarloop.geometry import Grid
 from lidarloop.workflows import rounds
+from lidarloop.workflows.tasks import ingest
+from tests.formats.test_writer_oracles import oracle  # noqa: F401
 from tests.workflows.tasks.vendor import assert_true_labels
 
 CELLS = list(Grid(range_m=40, cells=4).polygons(np.arange(16)))
@@ -75,3 +79,17 @@ def test_people_are_charged_as_the_simulated_labeller_is(office):
     done = office.ingest(vendor)
     assert done.spent_s == pytest.approx(expected.spent_s)
     assert done.labels >= expected.labels > 0
+
+
+def test_a_task_is_finished_in_datumaro_itself(office, model, oracle):  # noqa: F811
+    office.order(2, 3).send()
+    loaded, saved = office.new_path(), office.new_path()
+    shutil.unpack_archive(next(office.out.glob("*-boxes.zip")), loaded)
+    extractor = oracle("datumaro.plugins.datumaro_format.extractor").DatumaroExtractor
+    task = extractor(str(loaded / "annotations/default.json"))
+    (classes,) = task.categories().values()
+    (marker,) = (a for a in next(iter(task)).annotations if classes[a.label].name == "todo")
+    marker.label = classes.find("done")[0]
+    oracle("datumaro.plugins.datumaro_format.converter").DatumaroConverter.convert(task, str(saved))
+    done = ingest(office.project, saved)
+    assert (done.labels, done.accepted_pre_labels, done.waiting_regions) == (2, 2, 1)

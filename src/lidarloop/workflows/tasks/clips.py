@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from lidarloop.costs import Route
-from lidarloop.geometry import Bools, Ints, Rows, Texts, iou_bev
+from lidarloop.geometry import Bools, Floats, Ints, Rows, Texts, iou_bev
 from lidarloop.project import Held, Region, SentFrame
 from lidarloop.scene import IGNORED, Classes, Log, Observations
 from lidarloop.scene.classes import plain_name
@@ -56,13 +56,36 @@ class Clip:
         return self.frames[self.regions[region].scene.timestamp_ns].name
 
     def places(self, boxes: Observations) -> list[str]:
-        return places(self.frames, boxes)
+        """How a person finds those boxes."""
+        rows = zip(
+            boxes.timestamp_ns.tolist(), boxes.category.tolist(), boxes.boxes.xy, strict=True
+        )
+        return [f"{self.frames[t].name}, {c!r} at x {x:.1f} y {y:.1f}" for t, c, (x, y) in rows]
 
 
-def places(frames: Mapping[int, SentFrame], boxes: Observations) -> list[str]:
-    """How a person finds those boxes."""
-    rows = zip(boxes.timestamp_ns.tolist(), boxes.category, boxes.boxes.xy, strict=True)
-    return [f"{frames[t].name}, {category} at x {x:.1f} y {y:.1f}" for t, category, (x, y) in rows]
+class Spill:
+    """Finds the repeats of a track that was not switched off in an earlier clip of the task."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[bytes, str, Floats]] = {}
+        """By track: its last box, that box's log, and where it was in the world."""
+
+    def removed_from(self, clip: Clip, findings: Findings) -> Clip:
+        """A parked car stays where the ego has not moved, if a labeller passed it in a region."""
+        drawn, log = clip.drawn, clip.log
+        numbers = [row.tobytes() for row in np.hstack([drawn.boxes.centre, drawn.boxes.size])]
+        world = repairs.in_world(drawn, log.trajectory).xy
+        passed = set(drawn.actor[np.isin(clip.region_of(drawn), clip.finished_regions)])
+        spilled = np.zeros(len(drawn), bool)
+        for row, track in enumerate(drawn.actor):
+            if track in self._last:
+                box, other_log, xy = self._last[track]
+                still = other_log == log.id and np.linalg.norm(world[row] - xy) < repairs.STILL_M
+                spilled[row] = box == numbers[row] and not (still and track in passed)
+        for row in np.flatnonzero(~spilled).tolist():
+            self._last[drawn.actor[row]] = numbers[row], log.id, world[row]
+        findings.note(Finding.RIDING, clip.places(drawn[spilled]))
+        return replace(clip, drawn=drawn[~spilled])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lidarloop.formats import archives
-from lidarloop.formats.frames import Frame, frame_at
+from lidarloop.formats.frames import Frame, frames_at
 from lidarloop.formats.tools import write_task
 from lidarloop.geometry import Boxes
 from lidarloop.parallel import cores
@@ -55,7 +55,7 @@ def _bare(campaign: Campaign, task: SentTask) -> Iterator[Frame]:
     for frame in task.frames:
         times.setdefault(frame.log, []).append(frame.timestamp_ns)
     for log, listed in times.items():
-        yield from (frame_at(campaign.logs[log], t) for t in listed)
+        yield from frames_at(campaign.logs[log], np.array(listed))
 
 
 def _as_shown(

@@ -9,7 +9,7 @@ import numpy as np
 from lidarloop.errors import InputError
 from lidarloop.formats import coco_task
 from lidarloop.formats.coco_task import TaskImage
-from lidarloop.formats.frames import frame_at
+from lidarloop.formats.frames import frames_at
 from lidarloop.geometry import Ints
 from lidarloop.progress import Progress, tracked
 from lidarloop.project import SentFrame, SentTask
@@ -54,7 +54,7 @@ def _images_of(
     last_seen_ns: dict[str, int] = {}
     sent: set[str] = set()
     times = np.array([key.timestamp_ns for key in clip])
-    for key, frame in zip(clip, [frame_at(log, int(t)) for t in times], strict=True):
+    for key, frame in zip(clip, frames_at(log, times), strict=True):
         ids, highlight = np.array(order.by_scene.get(key, ()), int), None
         if len(ids) and frame.images:
             highlight = Highlight.of(Scene(log, key.timestamp_ns), order.areas(key))

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from lidarloop.progress import Progress, silent, tracked
-from lidarloop.project import Region, SentFrame, SentTask, Store
+from lidarloop.project import Region, SentTask, Store
 from lidarloop.scene import Observations, SceneKey
 from lidarloop.workflows.campaign import Campaign
 from lidarloop.workflows.projects import open_project
 from lidarloop.workflows.sources import Where
-from lidarloop.workflows.tasks.clips import Clip, places
+from lidarloop.workflows.tasks.clips import Clip, Spill
 from lidarloop.workflows.tasks.deliveries import Returned, digest_of, read_frames
 from lidarloop.workflows.tasks.findings import Finding, Findings
 from lidarloop.workflows.tasks.protocol import Mark
@@ -121,7 +121,7 @@ def _clips(
     regions: dict[SceneKey, dict[int, Region]] = defaultdict(dict)
     for id, region in campaign.store.regions_of(task.name).items():
         regions[region.scene][id] = region
-    earlier: dict[str, bytes] = {}
+    spill = Spill()
     for _, group in groupby(task.frames, lambda frame: frame.clip):
         frames = {frame.timestamp_ns: frame for frame in group}
         log = next(iter(frames.values())).log
@@ -134,33 +134,14 @@ def _clips(
         findings.note(Finding.UNMARKED, (frames[time].name for time in gone))
         flawed = {time for time, frame in back.items() if frame.faults}
         findings.note(Finding.FLAWED, (frames[time].name for time in scenes if time in flawed))
-        yield Clip(
+        drawn = [replace(f.drawn, timestamp_ns=np.full(len(f.drawn), t)) for t, f in back.items()]
+        clip = Clip(
             campaign.logs[log],
             frames,
             {id: region for held in scenes.values() for id, region in held.items()},
-            _drawn(frames, back, earlier, findings),
+            Observations.concatenate(drawn),
             returned=back.keys(),
             flawed=flawed,
             finished={time for time, mark in marks.items() if mark is Mark.DONE},
         )
-
-
-def _drawn(
-    frames: Mapping[int, SentFrame],
-    back: Mapping[int, Returned],
-    earlier: dict[str, bytes],
-    findings: Findings,
-) -> Observations:
-    """A clip's boxes, less the repeats of a track that was not switched off in an earlier clip.
-
-    `earlier` has the last box of each track of those clips, and gains this one's.
-    """
-    drawn = Observations.concatenate(
-        [replace(f.drawn, timestamp_ns=np.full(len(f.drawn), time)) for time, f in back.items()]
-    )
-    boxes = [row.tobytes() for row in np.hstack([drawn.boxes.centre, drawn.boxes.size])]
-    tracked_boxes = list(zip(drawn.actor.tolist(), boxes, strict=True))
-    spilled = np.array([earlier.get(track) == box for track, box in tracked_boxes], bool)
-    findings.note(Finding.RIDING, places(frames, drawn[spilled]))
-    earlier.update(tracked_boxes)
-    return drawn[~spilled]
+        yield spill.removed_from(clip, findings)

@@ -22,6 +22,8 @@ from lidarloop.scene import NS_PER_S, Observations
 
 ROUNDING = 0.02
 """CVAT keeps two decimals of metres and of radians, and its angles have another order."""
+STILL_M = 0.3
+"""A box that stays put in the ego frame, and moves more than this in the world, rides along."""
 
 _LONG_M = 1.3
 """What is longer than this goes lengthways and may go fast. What is shorter walks."""
@@ -29,7 +31,6 @@ _FASTEST_MPS = {True: 70.0, False: 12.0}
 _MOVING_MPS = 0.8
 _CLEARLY_WIDER = 1.25
 _ACROSS_RAD = np.radians(20)
-_EGO_MOVED_M = 0.3
 _SAME_ACTOR_IOU = 0.5
 
 
@@ -65,12 +66,12 @@ def trailing_copies(drawn: Observations, trajectory: Trajectory | None) -> tuple
     """
     copy, rides = np.zeros(len(drawn), bool), np.zeros(len(drawn), bool)
     numbers = np.hstack([drawn.boxes.centre, drawn.boxes.size, drawn.boxes.angles])
-    world = _in_world(drawn, trajectory).centre
+    world = in_world(drawn, trajectory).centre
     for rows in tracks_of(drawn):
         same = (numbers[rows] == numbers[rows[-1]]).all(axis=1)
         first, *copies = rows[np.logical_and.accumulate(same[::-1])[::-1]]
         copy[copies] = True
-        rides[copies] = np.linalg.norm(world[copies] - world[first], axis=1) > _EGO_MOVED_M
+        rides[copies] = np.linalg.norm(world[copies] - world[first], axis=1) > STILL_M
     return copy, rides
 
 
@@ -78,7 +79,7 @@ def cut_tracks(
     drawn: Observations, kinds: Texts, trajectory: Trajectory | None
 ) -> tuple[Observations, Ints]:
     """Tracks cut wherever they cannot be one actor; and the rows that start a piece so made."""
-    world, piece, cuts = _in_world(drawn, trajectory).xy, np.arange(len(drawn)), []
+    world, piece, cuts = in_world(drawn, trajectory).xy, np.arange(len(drawn)), []
     long = drawn.boxes.size[:, :2].max(axis=1) > _LONG_M
     for rows in tracks_of(drawn):
         times, counts = np.unique(drawn.timestamp_ns[rows], return_counts=True)
@@ -101,7 +102,7 @@ def put_right(
 
     The front is taken from the box that was shown there, or the rest of the track, or its travel.
     """
-    boxes, world = drawn.boxes, _in_world(drawn, trajectory)
+    boxes, world = drawn.boxes, in_world(drawn, trajectory)
     length, width = boxes.size[:, 0], boxes.size[:, 1]
     small = np.maximum(length, width) <= _LONG_M
     turned = may_turn & ~small & (width > _CLEARLY_WIDER * length)
@@ -109,6 +110,7 @@ def put_right(
     for rows in tracks_of(drawn):
         course, moving = _travel(world.xy[rows], drawn.timestamp_ns[rows])
         across = np.abs(np.cos(world.yaw[rows] - course)) < np.sin(_ACROSS_RAD)
+        across &= width[rows] > length[rows]
         odd = _swapped_in_track(boxes.size[rows, :2])
         turned[rows] |= may_turn[rows] & small[rows] & np.where(moving, across, odd)
         front[rows[moving]] = course[moving]
@@ -162,7 +164,7 @@ def join_tracks(
     return replace(drawn, actor=actor), keep
 
 
-def _in_world(drawn: Observations, trajectory: Trajectory | None) -> Boxes:
+def in_world(drawn: Observations, trajectory: Trajectory | None) -> Boxes:
     if trajectory is None:
         return drawn.boxes
     return drawn.boxes.transformed(trajectory.at(drawn.timestamp_ns))
