@@ -16,7 +16,8 @@ def test_it_leads_with_what_the_first_run_bought_even_if_another_scores_higher()
     assert headline(results(first, run("coarse", scores(0.8), scores(0.9))))[:2] == [
         "On simulated data, the auto strategy bought 200 labels for 8.0 hours of labeller time.",
         "The model trained on them scores 0.60 out of 1 for detection (mAP), against 0.40 after "
-        "round 1. Its forecasts of moving actors are off by 4.2 m on average.",
+        "round 1. Only the vehicle class is scored. "
+        "Its forecasts of moving actors are off by 4.2 m on average.",
     ]
 
 

@@ -86,6 +86,8 @@ def _by_class(series: Series) -> Iterator[str]:
     if len(precisions) > 1:
         figures = [f"{name} {number(fmean(seeds))}" for name, seeds in precisions.items()]
         yield f"By class: {', '.join(figures)}"
+    elif precisions:
+        yield f"Only the {next(iter(precisions))} class is scored"
 
 
 def _forecasting(series: Series, index: int) -> str:
@@ -101,10 +103,10 @@ def _saving(series: Sequence[Series]) -> Iterator[str]:
     if own is None or not (spent_s := own.total(lambda r: r.spent_s)):
         return
     drawn_s, iou = own.total(lambda r: r.drawn_s), own.mean(lambda r: r.label_iou)
-    way = "Lifting 2D boxes" if own.route is Route.LIFT else "Correcting pre-labels"
+    way = "lifting 2D boxes" if own.route is Route.LIFT else "correcting pre-labels"
     yield (
-        f"{way} took {duration(spent_s)}; drawing the same labels in 3D would have taken "
-        f"{duration(drawn_s)}, {number(drawn_s / spent_s, 1)} times as long."
+        f"At the set prices, {way} took {duration(spent_s)}; drawing the same labels in 3D "
+        f"would have taken {duration(drawn_s)}, {number(drawn_s / spent_s, 1)} times as long."
         + (
             ""
             if iou is None
