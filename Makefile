@@ -23,7 +23,8 @@ check: $(VENV)/.development
 
 # Pin what is installed now.
 lock:
-	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip \
+		--exclude setuptools | sed 's/+cpu$$//' > requirements.lock
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

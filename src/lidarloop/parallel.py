@@ -5,10 +5,14 @@ They also share caches, and need no `__main__` guard in a user's script.
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,12 +33,40 @@ def in_parallel(
         return
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * workers:
+    with _BLAS.single_threaded():
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class _Blas:
+    """NumPy's own threads spin while they wait, which makes parallel jobs several times slower.
+
+    Their number is global and jobs overlap, so the last job to end gives it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._jobs = threading.RLock(), 0
+
+    @contextmanager
+    def single_threaded(self) -> Iterator[None]:
+        with self._lock:
+            if not self._jobs:
+                self._limits = threadpool_limits(1, "blas")
+            self._jobs += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._jobs -= 1
+                if not self._jobs:
+                    self._limits.restore_original_limits()
+
+
+_BLAS = _Blas()

@@ -13,8 +13,10 @@ import shapely
 
 import lidarloop
 from lidarloop import formats
+from lidarloop.project import RoundTotals
 from lidarloop.scene.coverage import within
 from lidarloop.simulator import SimulatorSettings, simulate_log
+from lidarloop.workflows.choosing import corrections
 from lidarloop.workflows.projects import open_project
 from tests.formats import layouts
 
@@ -266,3 +268,14 @@ def test_a_project_on_the_real_drives_detects_cars_in_one_that_it_never_saw(real
     lidarloop.ingest_from_truth(project)
     lidarloop.train(project, steps=400)
     assert lidarloop.evaluate(project).scores.classes["vehicle"].bev_50 > 0.25
+
+
+def test_estimates_learn_from_the_rounds_before():
+    def totals(strategy, route, labels, spent_s):
+        return RoundTotals(1, strategy, route, 9, 0, 0, labels, spent_s, spent_s, 1e6, 1e8)
+
+    half_as_many_at_a_third = totals("fine-grained", "draw", 500_000, 1e8 / 6)
+    spot_on, cancelled = totals("fine-grained", "draw", 10**6, 1e8), totals("owned", "draw", 0, 0)
+    rounds = [half_as_many_at_a_third, cancelled, spot_on]
+    assert corrections(rounds, "fine-grained", "draw") == pytest.approx((1 / 2, 1 / 3), rel=1e-3)
+    assert corrections(rounds, "random-regions", "lift") == (1, 1)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 import typer
@@ -26,6 +27,7 @@ def main() -> None:
     # Walking numba's and torch's objects at import and at exit would add half a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The cores go to our own threads.
     try:
         app(prog_name="lidarloop")
     except InputError as error:

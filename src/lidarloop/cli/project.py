@@ -146,8 +146,8 @@ def status(project: ProjectArgument, as_json: AsJson = False) -> None:
         typer.echo(json.dumps(asdict(now), indent=2))
         return
     typer.echo(
-        f"{now.logs} logs, {now.held_out_logs} of them with scenes held out. "
-        f"{now.labels} labels in {now.rounds} rounds, for {hours(now.spent_s)} labeller hours."
+        f"Logs: {now.logs} ({now.held_out_logs} held out). Rounds: {now.rounds}. "
+        f"Labels: {now.labels}. Labeller hours: {hours(now.spent_s)}."
     )
     if now.by_round:
         print_table(
@@ -177,9 +177,9 @@ def report(project: ProjectArgument) -> None:
 
 def _print_added(added: "Added") -> None:
     warn(added.warnings)
-    moved = f", and {added.moved_logs} found in a new place" if added.moved_logs else ""
-    labels = f" Took over {added.labels} labels." if added.labels else ""
+    moved = f" Found in a new place: {added.moved_logs}." if added.moved_logs else ""
+    labels = f" Labels taken over: {added.labels}." if added.labels else ""
     typer.echo(
-        f"{added.new_logs} new logs{moved}.{labels} The project has {added.pool_scenes} scenes to "
-        f"buy from, and {added.test_scenes} held out for testing."
+        f"New logs: {added.new_logs}.{moved}{labels} Scenes to buy from: {added.pool_scenes}. "
+        f"Scenes held out for testing: {added.test_scenes}."
     )

@@ -1,7 +1,7 @@
 """The strategies. Each only ranks: inference and spending the budget happen once, elsewhere."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -24,6 +24,7 @@ class SelectionSettings(Settings):
 
 @dataclass(frozen=True)
 class Strategy:
+    name: str
     rank: Callable[[Candidates, SelectionSettings, np.random.Generator], Floats]
     """(N,) priorities: the highest is bought first."""
     needs_model: bool
@@ -46,12 +47,15 @@ def by_entropy(pool: Candidates, settings: SelectionSettings, rng: np.random.Gen
 
 
 STRATEGIES: Mapping[str, Strategy] = {
-    "fine-grained": Strategy(by_entropy, needs_model=True, fills_scenes=True),
-    "random-regions": Strategy(by_chance, needs_model=False, fills_scenes=False),
+    strategy.name: strategy
+    for strategy in (
+        Strategy("fine-grained", by_entropy, needs_model=True, fills_scenes=True),
+        Strategy("random-regions", by_chance, needs_model=False, fills_scenes=False),
+    )
 }
 DEFAULT_STRATEGY = "fine-grained"
 
-FIRST_ROUND = Strategy(by_chance, needs_model=False, fills_scenes=True)
+FIRST_ROUND = replace(STRATEGIES["random-regions"], fills_scenes=True)
 """Stands in for any strategy that needs a model, until there is one."""
 
 

@@ -20,7 +20,15 @@ from lidarloop.staging import staged_folder
 from lidarloop.workflows.config import Config
 from lidarloop.workflows.labeller import SimulatedLabeller
 from lidarloop.workflows.projects import SETTINGS_FILE, STORE_FILE, Project, is_same, open_project
-from lidarloop.workflows.sources import Where, fingerprint, listed, renamed, second_id, truths_of
+from lidarloop.workflows.sources import (
+    Where,
+    fingerprint,
+    listed,
+    notes_of,
+    renamed,
+    second_id,
+    truths_of,
+)
 from lidarloop.workflows.split import hold_out
 
 OWNED = "owned"
@@ -108,7 +116,14 @@ def _add(
         labels = _take_over(project, recordings, progress) if with_labels else 0
         split = project.split_of(project.found())
     moved = sum(id in known and known[id].source != log.source for id, (log, _) in entries.items())
-    return Added(len(new), moved, labels, len(split.pool), len(split.test), split.warnings())
+    return Added(
+        len(new),
+        moved,
+        labels,
+        len(split.pool),
+        len(split.test),
+        notes_of(recordings) + split.warnings(),
+    )
 
 
 def _identified(

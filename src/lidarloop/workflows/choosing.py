@@ -12,7 +12,7 @@ from lidarloop.errors import InputError
 from lidarloop.parallel import in_parallel
 from lidarloop.perception.blobs import ACTORS_PER_BLOB, blobs
 from lidarloop.progress import Progress, silent, tracked
-from lidarloop.project import Region
+from lidarloop.project import Region, RoundTotals
 from lidarloop.scene import FUTURE_S, NS_PER_S, Area, Scene
 from lidarloop.scene.candidates import Candidates
 from lidarloop.scene.coverage import NOWHERE, surface
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _FOLLOWED_SHARE = 0.75
 """Of the future that a log has left: half of real vehicles leave before 5 s."""
+_DOUBT = 20
+"""A round of this many labels moves the estimates about half way to what it found."""
 
 
 def ranked_regions(
@@ -55,14 +57,34 @@ def ranked_regions(
         return
     surveys = in_parallel(survey, range(len(scenes)))
     pool = Candidates.concatenate(list(tracked(surveys, len(scenes), "Scoring the pool", progress)))
+    more_labels, more_time = corrections(campaign.store.rounds(), strategy.name, route)
     opened = set()
     for row in buying_order(pool, strategy, config.selection, rng):
-        index, labels = int(pool.scene[row]), float(pool.expected_labels[row])
+        index, labels = int(pool.scene[row]), more_labels * float(pool.expected_labels[row])
         area = surface(config.grid.polygons(pool.cell[[row]])[0].intersection(for_sale(index)))
-        seconds = labels * config.prices.label_s(route, _expected_future_s(scenes[index]))
+        seconds = (
+            more_time * labels * config.prices.label_s(route, _expected_future_s(scenes[index]))
+        )
         seconds += config.prices.region_s(area.area, opens_scene=index not in opened)
         opened.add(index)
         yield Region(scenes[index].key, area, route, labels, seconds)
+
+
+def corrections(rounds: Iterable[RoundTotals], strategy: str, route: Route) -> tuple[float, float]:
+    """What to multiply the estimates by: of a strategy's labels, and of a route's time a label.
+
+    Each round was estimated with the factors of its day, so their errors compound.
+    """
+    labels = time = 1.0
+    for past in rounds:
+        if not past.estimated_s or not past.spent_s:
+            continue
+        if past.strategy == strategy:
+            labels *= (past.labels + _DOUBT) / (past.estimated_labels + _DOUBT)
+        if past.route == route and past.labels and past.estimated_labels:
+            error = (past.spent_s / past.labels) / (past.estimated_s / past.estimated_labels)
+            time *= error ** (past.labels / (past.labels + _DOUBT))
+    return labels, time
 
 
 def affordable(regions: Iterable[Region], budget: Budget) -> list[Region]:

@@ -26,7 +26,7 @@ from lidarloop.workflows.config import Config
 from lidarloop.workflows.evaluation import Exam
 from lidarloop.workflows.labeller import SimulatedLabeller
 from lidarloop.workflows.learning import exam_of, learn, sit
-from lidarloop.workflows.sources import Data, Where, open_data, truths_of
+from lidarloop.workflows.sources import Data, Where, notes_of, open_data, truths_of
 from lidarloop.workflows.split import Split, hold_out
 from lidarloop.workflows.summary import describe, pictures_of, run_of, write_results
 
@@ -86,9 +86,9 @@ def demo(
     sensors = SimulatorSettings(duration_s=7.5, cameras="ring", image_px=1280)
     recordings = [simulate_log(0, index, sensors) for index in range(30)]
     classes = {"vehicle": Config().classes["vehicle"]}
-    config = Config(classes=classes, scene_rate_hz=1).with_steps(700)
+    config = Config(classes=classes, scene_rate_hz=1).with_steps(500)
     trials = [Trial("fine-grained", Route.LIFT, 0), Trial("random-regions", Route.DRAW, 0)]
-    plan = Plan("Demo", trials, 3, Budget.parse(150), config)
+    plan = Plan("Demo", trials, 4, Budget.parse(60), config)
     return plan.run(recordings, out, overwrite, progress)
 
 
@@ -148,7 +148,7 @@ class Plan:
 
         outcomes = list(in_parallel(play, self.trials))
         scores = iter(exam.score([marks for outcome in outcomes for marks in outcome.marks]))
-        runs, gallery, warnings = [], [], split.warnings()
+        runs, gallery, warnings = [], [], notes_of(recordings) + split.warnings()
         for trial, outcome in zip(self.trials, outcomes, strict=True):
             by_round = {number + 1: next(scores) for number in range(len(outcome.marks))}
             check = truths if trial.route is Route.LIFT else None
@@ -196,7 +196,7 @@ class Plan:
             if not quoted:
                 break
             delivered = labeller.finish(quoted, generator(trial.seed, number, "label"))
-            ids = store.order(number, trial.strategy, "{}", [region for region, _ in quoted])
+            ids = store.order(number, strategy.name, "{}", [region for region, _ in quoted])
             store.deliver(dict(zip(ids, delivered, strict=True)), "truth")
             rng = generator(trial.seed, number, "train")
             outcome.model = learn(campaign, self.config.training, outcome.model, rng, told)

@@ -63,7 +63,7 @@ def select(
         model = opened.newest_model() if ranking.needs_model else None
         if ranking.needs_model and model is None:
             warnings.append(f"{strategy} needs a trained model, so this round is chosen by chance.")
-            strategy, ranking = "random-regions", FIRST_ROUND
+            ranking = FIRST_ROUND
         number = len(rounds) + 1
         rng = generator(seed, number, "select")
         ranked = ranked_regions(opened.campaign, ranking, model, way, rng, progress)
@@ -71,8 +71,8 @@ def select(
         if not regions:
             raise InputError("Every region of the pool is bought. Add logs with `lidarloop add`.")
         settings = {"budget": str(limit), "seed": seed, **opened.config.model_dump(mode="json")}
-        opened.store.order(number, strategy, json.dumps(settings), regions)
-    return Selection(number, strategy, regions, warnings)
+        opened.store.order(number, ranking.name, json.dumps(settings), regions)
+    return Selection(number, ranking.name, regions, warnings)
 
 
 def ingest_from_truth(

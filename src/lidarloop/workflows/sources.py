@@ -9,6 +9,7 @@ from typing import TypeAlias, TypeVar
 
 from lidarloop import formats
 from lidarloop.errors import InputError
+from lidarloop.formats.faults import NotedRecording
 from lidarloop.scene import Log
 from lidarloop.scene.truth import Recording, Truth
 
@@ -53,6 +54,15 @@ def second_id(name: str, fingerprint: str) -> str:
 
 def renamed(recording: Recording, id: str) -> Recording:
     return replace(recording, log=replace(recording.log, id=id))
+
+
+def notes_of(recordings: Iterable[Recording]) -> list[str]:
+    """What the readers left out or worked around: the first note of each kind."""
+    first: dict[str, str] = {}
+    for recording in recordings:
+        for note in recording.notes if isinstance(recording, NotedRecording) else ():
+            first.setdefault(note.code, note.message)
+    return list(first.values())
 
 
 def truths_of(recordings: Sequence[Recording], logs: Iterable[Log]) -> dict[str, Truth]:
