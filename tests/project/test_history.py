@@ -49,10 +49,11 @@ def test_a_persons_box_outranks_a_newer_lifted_one(store):
 
 
 def test_a_task_comes_back_exactly_and_is_stored_once(store):
-    task = SentTask("task", (2,), (SentFrame("frame", 3, "log", 2**62 + 1, seen("", 0.1)),))
+    task = SentTask("task", ("é",), (2,), (SentFrame("frame", 3, "log", 2**62 + 1, seen("", 0.1)),))
     store.tasks.add([task, task])
     (back,) = store.tasks.holding(["frame", "other"])
     (frame,) = back.frames
+    assert back.classes == ("é",)
     assert (back.regions, frame.clip, frame.timestamp_ns) == ((2,), 3, 2**62 + 1)
     np.testing.assert_array_equal(frame.shown.boxes.corners(), seen("", 0.1).boxes.corners())
 

@@ -11,7 +11,7 @@ from lidarloop.errors import InputError
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LiLp")
 _HISTORY = (
-    *("rounds", "regions", "outcomes", "coverage", "observations", "image_boxes"),
+    *("rounds", "regions", "outcomes", "coverage", "observations"),
     *("tasks", "task_regions", "task_frames", "task_boxes", "deliveries"),
 )
 _PATIENCE_S = 30.0

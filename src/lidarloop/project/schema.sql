@@ -1,12 +1,13 @@
 -- Version 1. Areas are WKB in metres, and areas and boxes are in the ego frame of their own time.
 
 CREATE TABLE logs (
-    id TEXT PRIMARY KEY,
+    id TEXT NOT NULL PRIMARY KEY,
     name TEXT NOT NULL,
     source TEXT NOT NULL,
     source_from_project TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
     fingerprint_ns INTEGER NOT NULL,
+    -- Null if none of it is held out.
     held_out_from_ns INTEGER
 );
 
@@ -15,7 +16,7 @@ CREATE TABLE rounds (
     strategy TEXT NOT NULL,
     -- JSON: the budget, seed and settings by which it was chosen.
     settings TEXT NOT NULL,
-    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
 );
 
 CREATE TABLE regions (
@@ -42,7 +43,7 @@ CREATE TABLE outcomes (
     labels INTEGER NOT NULL,
     cost_s REAL NOT NULL,
     drawn_s REAL NOT NULL,
-    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
 );
 CREATE INDEX outcomes_by_region ON outcomes (region);
 
@@ -74,25 +75,12 @@ CREATE TABLE observations (
     PRIMARY KEY (outcome, timestamp_ns, actor)
 ) WITHOUT ROWID;
 
--- The 2D boxes that observations were lifted from, so that a better lifter can lift them again.
-CREATE TABLE image_boxes (
-    outcome INTEGER NOT NULL REFERENCES outcomes,
-    camera TEXT NOT NULL,
-    -- The image's own time.
-    timestamp_ns INTEGER NOT NULL,
-    actor TEXT NOT NULL,
-    category TEXT NOT NULL,
-    left_px REAL NOT NULL,
-    top_px REAL NOT NULL,
-    right_px REAL NOT NULL,
-    bottom_px REAL NOT NULL,
-    PRIMARY KEY (outcome, camera, timestamp_ns, actor)
-) WITHOUT ROWID;
-
 -- What was sent to the labellers. A region may have gone out in several tasks.
 CREATE TABLE tasks (
-    name TEXT PRIMARY KEY,
-    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+    name TEXT NOT NULL PRIMARY KEY,
+    -- JSON: the names of the classes that it asked for. It covers no others.
+    classes TEXT NOT NULL,
+    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
 );
 
 CREATE TABLE task_regions (
@@ -103,7 +91,7 @@ CREATE TABLE task_regions (
 
 -- A sweep or, with a camera, an image.
 CREATE TABLE task_frames (
-    name TEXT PRIMARY KEY,
+    name TEXT NOT NULL PRIMARY KEY,
     task TEXT NOT NULL REFERENCES tasks,
     -- Numbers the unbroken stretches of the task. No track goes from one to the next.
     clip INTEGER NOT NULL,
@@ -131,11 +119,11 @@ CREATE TABLE task_boxes (
 );
 CREATE INDEX task_boxes_by_frame ON task_boxes (frame);
 
--- A hash of the boxes of each delivery, so that an old one cannot undo a correction.
+-- A hash of each version of a task that came back, so that an old one cannot undo a correction.
 CREATE TABLE deliveries (
-    digest TEXT PRIMARY KEY,
+    digest TEXT NOT NULL PRIMARY KEY,
     origin TEXT NOT NULL,
-    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+    made_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
 );
 
 -- Each region with its latest outcome.

@@ -1,5 +1,6 @@
 """What was sent out. Labelling tools drop manifests, so the project itself remembers."""
 
+import json
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class SentFrame:
 class SentTask:
     name: str
     """It ends in a hash of the rest, so the same name is the same task."""
+    classes: tuple[str, ...]
+    """Those that it asks for. The project's may change before it comes back."""
     regions: tuple[int, ...]
     frames: tuple[SentFrame, ...]
     """In the order of logs and times."""
@@ -43,16 +46,16 @@ class SentTasks:
         """A task that was sent before is left as it is."""
         with database.transaction(self._db):
             for task in tasks:
-                insert = "INSERT INTO tasks (name) VALUES (?) ON CONFLICT DO NOTHING"
-                if self._db.execute(insert, (task.name,)).rowcount:
+                insert = "INSERT INTO tasks (name, classes) VALUES (?, ?) ON CONFLICT DO NOTHING"
+                if self._db.execute(insert, (task.name, json.dumps(task.classes))).rowcount:
                     self._fill(task)
 
     def holding(self, frame_names: Iterable[str]) -> list[SentTask]:
-        """The tasks that any of those frames belong to, oldest first."""
-        query = """SELECT tasks.rowid, task FROM task_frames JOIN tasks ON tasks.name = task
+        """The tasks that any of those frames belong to, by name, and so by round."""
+        query = """SELECT task, classes FROM task_frames JOIN tasks ON tasks.name = task
                    WHERE task_frames.name = ?"""
         found = {row for name in frame_names for row in self._db.execute(query, (name,))}
-        return [self._task(name) for _, name in sorted(found)]
+        return [self._task(name, tuple(json.loads(classes))) for name, classes in sorted(found)]
 
     def _fill(self, task: SentTask) -> None:
         self._db.executemany(
@@ -68,15 +71,18 @@ class SentTasks:
                 ((frame.name, *row[1:]) for row in as_rows(frame.shown)),
             )
 
-    def _task(self, name: str) -> SentTask:
+    def _task(self, name: str, classes: tuple[str, ...]) -> SentTask:
         regions = self._db.execute("SELECT region FROM task_regions WHERE task = ?", (name,))
         frames = self._db.execute(
             """SELECT name, clip, log, timestamp_ns, camera FROM task_frames
-               WHERE task = ? ORDER BY rowid""",
+               WHERE task = ? ORDER BY clip, timestamp_ns, camera""",
             (name,),
         )
         return SentTask(
-            name, tuple(id for (id,) in regions), tuple(self._frame(*row) for row in frames)
+            name,
+            classes,
+            tuple(id for (id,) in regions),
+            tuple(self._frame(*row) for row in frames),
         )
 
     def _frame(self, name: str, clip: int, log: str, timestamp_ns: int, camera: str) -> SentFrame:

@@ -15,7 +15,7 @@ from lidarloop.geometry import Trajectory
 from lidarloop.project import Delivered, Store
 from lidarloop.scene import Coverage
 from lidarloop.workflows import rounds
-from lidarloop.workflows.projects import open_project
+from lidarloop.workflows.projects import SETTINGS_FILE, open_project
 from lidarloop.workflows.tasks import ingest
 from tests.workflows.tasks.vendor import box
 
@@ -310,6 +310,14 @@ def test_an_unknown_class_is_kept_as_ignored_and_not_turned(office):
     with open_project(office.project) as opened:
         ((_, labels, _),) = opened.campaign.labelled()
     assert (labels.class_index.tolist(), labels.boxes.size.tolist()) == ([-1], [[0.4, 2.5, 1]])
+
+
+def test_a_class_that_was_added_after_sending_is_not_recorded_as_absent(office):
+    vendor, settings = one_car(office), office.project / SETTINGS_FILE
+    settings.write_text(settings.read_text().replace("[classes]", "[classes]\ncone = []"))
+    assert says(office.ingest(vendor), "stay unlabelled: 1 (cone)")
+    covered = office.query("SELECT class FROM coverage ORDER BY class")
+    assert covered == [("cyclist",), ("pedestrian",), ("vehicle",)]
 
 
 @pytest.mark.parametrize("size", [(0, 2, 1), (np.nan, 2, 1), (450, 180, 150)])

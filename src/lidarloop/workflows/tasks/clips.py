@@ -20,6 +20,8 @@ from lidarloop.workflows.till import GOOD_PRE_LABEL_IOU
 @dataclass(frozen=True, eq=False)
 class Clip:
     log: Log
+    classes: tuple[str, ...]
+    """Those that the task asked for."""
     frames: Mapping[int, SentFrame]
     """By time, rising."""
     regions: Mapping[int, Region]

@@ -15,6 +15,7 @@ class Finding(Enum):
     FLAWED = "Scenes that are not recorded until their bad boxes are corrected"
     LATE = "Scenes that were cancelled, and are recorded all the same"
     SUPERSEDED = "Scenes that were corrected after this delivery was ingested, and stay as they are"
+    UNCOVERED = "Classes that are newer than the task, and for which its regions stay unlabelled"
     SHORT = "Frames that the delivery lacks, so that futures have a gap there"
     OUTSIDE = "Labels outside their regions, which are kept and do not extend the coverage"
     UNFOLLOWED = "Labels with no future: the actor left, or its boxes are not one track"

@@ -137,6 +137,7 @@ def _clips(
         drawn = [replace(f.drawn, timestamp_ns=np.full(len(f.drawn), t)) for t, f in back.items()]
         clip = Clip(
             campaign.logs[log],
+            task.classes,
             frames,
             {id: region for held in scenes.values() for id, region in held.items()},
             Observations.concatenate(drawn),

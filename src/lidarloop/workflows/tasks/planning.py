@@ -31,16 +31,19 @@ class Order:
     """The regions that wait for labels."""
 
     round: int
+    classes: tuple[str, ...]
     regions: Mapping[int, Region]
     by_scene: Mapping[SceneKey, Sequence[int]]
     """In the order of logs and times."""
 
     @classmethod
-    def of(cls, round_number: int, regions: Mapping[int, Region]) -> "Order":
+    def of(
+        cls, round_number: int, classes: Iterable[str], regions: Mapping[int, Region]
+    ) -> "Order":
         by_scene = defaultdict(list)
         for id, region in regions.items():
             by_scene[region.scene].append(id)
-        return cls(round_number, regions, dict(sorted(by_scene.items())))
+        return cls(round_number, tuple(classes), regions, dict(sorted(by_scene.items())))
 
     def areas(self, scene: SceneKey) -> list[Area]:
         """None for a frame that is only some scene's future."""
@@ -86,7 +89,7 @@ def named_task(
         digest.update(part)
     name = protocol.task_name(order.round, number, digest.hexdigest())
     named = (replace(frame, name=protocol.frame_name(name, i)) for i, frame in enumerate(frames))
-    return SentTask(name, tuple(regions), tuple(named))
+    return SentTask(name, order.classes, tuple(regions), tuple(named))
 
 
 def _batched(clips: Iterable[list[SceneKey]], most_frames: int) -> Iterator[list[list[SceneKey]]]:
@@ -103,6 +106,7 @@ def _batched(clips: Iterable[list[SceneKey]], most_frames: int) -> Iterator[list
 
 
 def _contents(order: Order, regions: Iterable[int], frames: Iterable[SentFrame]) -> Iterator[bytes]:
+    yield repr(order.classes).encode()
     for id in regions:
         yield repr((id, order.regions[id].scene)).encode() + order.regions[id].area.wkb
     for frame in frames:

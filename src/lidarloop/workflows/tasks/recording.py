@@ -40,13 +40,14 @@ class Recorder:
             if again and not self._corrects(clip, id, held, own.observations, may_correct):
                 continue
             counted = self._counted(clip, held, region)
-            changed[id] = self._priced(region, own, unasked[rows_of[id]], counted, again)
+            changed[id] = self._priced(clip, region, own, unasked[rows_of[id]], counted, again)
             self.counts["corrected" if again else "new"] += 1
             self.counts["empty"] += not again and not len(own)
             self.counts["accepted"] += int((own.untouched & own.helped).sum())
             if state == "cancelled":
                 self.findings.note(Finding.LATE, [clip.name_of(id)])
         if changed:
+            self.findings.note(Finding.UNCOVERED, {*self.campaign.config.classes} - {*clip.classes})
             lacking = (frame.name for t, frame in clip.frames.items() if t not in clip.returned)
             self.findings.note(Finding.SHORT, lacking)
             self.findings.note(Finding.UNFOLLOWED, clip.places(self._unfollowed(clip, work)))
@@ -100,7 +101,13 @@ class Recorder:
         return held.observations.actor[now & np.isin(held.region, list(theirs))].tolist()
 
     def _priced(
-        self, region: Region, own: Work, unasked: Bools, counted: Collection[str], again: bool
+        self,
+        clip: Clip,
+        region: Region,
+        own: Work,
+        unasked: Bools,
+        counted: Collection[str],
+        again: bool,
     ) -> Delivered:
         classes, seen = self.campaign.config.class_map(), own.observations
         now = seen.timestamp_ns == region.scene.timestamp_ns
@@ -111,7 +118,7 @@ class Recorder:
         if again:  # A correction pays only for the boxes that it adds.
             overhead_s, drawn_s = 0.0, drawn_s - overhead_s
         labels = int((now & wanted & ~np.isin(seen.actor, list(counted))).sum())
-        coverage = Coverage.of(region.area, classes.names)
+        coverage = Coverage.of(region.area, clip.classes)
         return Delivered(coverage, seen, routes, costs_s, overhead_s, labels, drawn_s)
 
 

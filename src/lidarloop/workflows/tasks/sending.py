@@ -65,7 +65,7 @@ def send(
                 tasks = plan_tasks(opened.campaign, order, model, frames_per_task, progress)
                 for task in tracked(tasks, len(tasks), "Writing tasks", progress):
                     write_clouds(opened.campaign, order, task, tool, folder)
-            manifest = _manifest(order, tasks, tool, list(opened.config.classes))
+            manifest = _manifest(order, tasks, tool)
             manifest.write(folder)
             (folder / INSTRUCTIONS).write_text(_instructions(opened, manifest), encoding="utf-8")
             # Before the files appear: a task that the project forgot could never be ingested.
@@ -79,10 +79,10 @@ def _order(project: Project) -> Order:
     for name in (protocol.TODO, protocol.DONE):
         if project.config.class_map().index_of([name])[0] >= 0:
             raise InputError(f"Tasks use {name!r} for their markers. Rename it under [classes].")
-    return Order.of(len(project.store.rounds()), waiting)
+    return Order.of(len(project.store.rounds()), project.config.classes, waiting)
 
 
-def _manifest(order: Order, tasks: Sequence[SentTask], tool: str, classes: list[str]) -> Manifest:
+def _manifest(order: Order, tasks: Sequence[SentTask], tool: str) -> Manifest:
     def described(frame: SentFrame, sent: set[int]) -> ManifestFrame:
         ids = order.by_scene.get(SceneKey(frame.log, frame.timestamp_ns), ())
         guesses = int((frame.shown.actor == "").sum())
@@ -106,7 +106,7 @@ def _manifest(order: Order, tasks: Sequence[SentTask], tool: str, classes: list[
         sent = set(task.regions)
         frames = [described(frame, sent) for frame in task.frames]
         listed.append(ManifestTask(name=task.name, frames=frames))
-    return Manifest(round=order.round, tool=tool, classes=classes, tasks=listed)
+    return Manifest(round=order.round, tool=tool, classes=list(order.classes), tasks=listed)
 
 
 def _instructions(project: Project, manifest: Manifest) -> str:
