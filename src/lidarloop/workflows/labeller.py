@@ -1,8 +1,8 @@
 """A labeller who answers from the truth, and charges what a person would."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,7 +60,7 @@ class SimulatedLabeller:
 
         The boxes are still the truth's: pass what is bought through `finish`.
         """
-        store, sight = self.campaign.store, cache(self._sight)
+        store, sight = self.campaign.store, cache(partial(self._sight, cache(self._truth)))
         classes = self.campaign.config.class_map()
         till = Till(self.campaign, cache(store.paid_for))
         done = {key: set(actors) for key, actors in store.labelled_actors().items()}
@@ -89,9 +89,21 @@ class SimulatedLabeller:
         """Put lifted boxes in place of the true ones, wherever only 2D boxes were paid for."""
         return labeller_2d.lifted(self.campaign.logs, self.campaign.config.class_map(), quoted, rng)
 
-    def _sight(self, key: SceneKey, route: Route) -> _Sight:
+    def _truth(self, log: str) -> Truth:
+        """An actor that people have labelled must not be stored, or paid for, a second time."""
+        truth, store = self.truth(log), self.campaign.store
+        in_use = {actor for _, actor in store.paid_for(log)}
+        if in_use <= set(truth.observations.actor.tolist()):
+            return truth
+        from lidarloop.workflows.tasks.identity import named_as_stored  # It is slow to import.
+
+        classes = self.campaign.config.class_map()
+        named = named_as_stored(truth.observations, store.observations(log), in_use, classes)
+        return replace(truth, observations=named)
+
+    def _sight(self, truth_of: Callable[[str], Truth], key: SceneKey, route: Route) -> _Sight:
         scene = Scene(self.campaign.logs[key.log], key.timestamp_ns)
-        truth, sweep = self.truth(key.log), scene.sweep()
+        truth, sweep = truth_of(key.log), scene.sweep()
         everything, area = truth.observations, truth.coverage(key.timestamp_ns)
         now = everything[everything.timestamp_ns == key.timestamp_ns]
         later = everything[np.isin(everything.timestamp_ns, _future_times(scene, truth))]

@@ -14,10 +14,10 @@ from lidarloop.errors import InputError
 from lidarloop.geometry import Trajectory
 from lidarloop.project import Delivered, Store
 from lidarloop.scene import Coverage
-from lidarloop.workflows import rounds
+from lidarloop.workflows import adding, rounds
 from lidarloop.workflows.projects import SETTINGS_FILE, open_project
 from lidarloop.workflows.tasks import ingest
-from tests.workflows.tasks.vendor import box
+from tests.workflows.tasks.vendor import assert_same_actors, box
 
 OVERHEAD_S, DRAW_S, STEP_S = 20 + 60 * 0.04, 114, 114 / 4
 WALKER = {"category": "pedestrian", "size": (0.8, 0.6, 1.7)}
@@ -341,6 +341,24 @@ def test_what_was_cancelled_and_comes_after_all_is_kept(office):
     rounds.cancel(office.project)
     assert says(office.ingest(vendor), "were cancelled")
     assert office.status().labels == 1
+
+
+@pytest.mark.parametrize("how", ["from-truth", "with-labels"])
+def test_the_data_s_own_labels_do_not_double_a_vendor_s(office, simulated, how):
+    vendor = office.order(2, 3, areas=[shapely.box(-30, -30, 30, 30)]).send()
+    office.ingest(vendor.finish(vendor.scenes[:1]))
+    paid = office.stored()
+    assert len(paid) > 20
+    if how == "from-truth":
+        rounds.ingest_from_truth(office.project)
+    else:
+        rounds.cancel(office.project)
+        adding.add(office.project, simulated, with_labels=True)
+    stored = office.stored()
+    assert len(stored) > len(paid)
+    assert_same_actors(stored, office.truths[office.log.id])
+    twice = "SELECT 1 FROM observations GROUP BY timestamp_ns, actor HAVING sum(cost_s > 0) > 1"
+    assert office.query(twice) == []
 
 
 def test_sending_again_gives_only_what_waits_and_both_tasks_stay_valid(office):

@@ -224,7 +224,7 @@ def assert_true_labels(project, truths):
             np.testing.assert_allclose(stored.future_xy, true.future_xy, atol=0.03)
             found += int((true.class_index >= 0).sum())
         for log, truth in truths.items():
-            _assert_same_actors(opened.store.observations(log), truth)
+            assert_same_actors(opened.store.observations(log), truth)
     return found
 
 
@@ -232,7 +232,7 @@ def _by_place(labels):
     return labels[np.argsort(labels.boxes.xy @ [1, np.pi])]
 
 
-def _assert_same_actors(stored, truth):
+def assert_same_actors(stored, truth):
     """Every stored box is a true one, there once, and no stored actor is two true ones."""
     real, taken = {}, set()
     for time, actor, centre in zip(

@@ -118,7 +118,7 @@ def work_in(
 
     # What we sent comes back rounded, under a class's name, and may have been corrected since.
     untouched = source >= 0
-    latest = _rows_of(clip.shown, others.observations)[source[untouched]]
+    latest = repairs.rows_of(clip.shown, others.observations)[source[untouched]]
     versions = Observations.concatenate([drawn, clip.shown, others.observations])
     version = np.arange(len(drawn))
     version[untouched] = len(drawn) + np.where(
@@ -129,10 +129,10 @@ def work_in(
     settled[untouched] = np.append(others.route != Route.LIFT, False)[latest]
 
     was = np.append(known.actor, "")[identity.matches(drawn, known, classes)]
-    pinned = _rows_of(replace(drawn, actor=was), others.observations) >= 0
+    pinned = repairs.rows_of(replace(drawn, actor=was), others.observations) >= 0
     drawn = replace(drawn, actor=identity.actors_of(drawn, was, pinned, in_use))
-    owed = others.observations[_rows_of(others.observations, clip.shown) >= 0]
-    lacking = (_rows_of(owed, drawn) < 0) & np.isin(owed.timestamp_ns, list(clip.returned))
+    owed = others.observations[repairs.rows_of(others.observations, clip.shown) >= 0]
+    lacking = (repairs.rows_of(owed, drawn) < 0) & np.isin(owed.timestamp_ns, list(clip.returned))
     findings.note(Finding.DELETED, clip.places(owed[lacking]))
     return Work(drawn, was, untouched, settled, _helped(drawn, clip.shown), copy)
 
@@ -181,13 +181,3 @@ def _helped(drawn: Observations, shown: Observations) -> Bools:
         overlap = iou_bev(drawn.boxes[rows], guesses.boxes[others])
         helped[rows] = (overlap >= GOOD_PRE_LABEL_IOU).any(axis=1)
     return helped
-
-
-def _rows_of(wanted: Observations, table: Observations) -> Ints:
-    """(N,): the row of the table that has each wanted time and actor, or -1."""
-    row_of = {key: row for row, key in enumerate(keys_of(table))}
-    return np.array([row_of.get(key, -1) for key in keys_of(wanted)], np.int64)
-
-
-def keys_of(seen: Observations) -> list[tuple[int, str]]:
-    return list(zip(seen.timestamp_ns.tolist(), seen.actor.tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from lidarloop.geometry import Bools, Ints, Texts, iou_bev
 from lidarloop.scene import Classes, Observations
-from lidarloop.workflows.tasks.repairs import at_same_times, tracks_of
+from lidarloop.workflows.tasks.repairs import at_same_times, rows_of, tracks_of
 
 _SAME_CLASS_IOU = 0.3
 _OTHER_CLASS_IOU = 0.5
@@ -57,6 +58,16 @@ def actors_of(drawn: Observations, was: Texts, pinned: Bools, in_use: Collection
             actors[row] = spare[track] = spare.get(track) or next(fresh)
         taken.add((drawn.timestamp_ns[row], actors[row]))
     return actors.astype(str)
+
+
+def named_as_stored(
+    truth: Observations, stored: Observations, in_use: Collection[str], classes: Classes
+) -> Observations:
+    """A data set's own tracks, under the names that people's boxes of them have in the store."""
+    drawn = stored[~np.isin(stored.actor, truth.actor)]
+    was = np.append(drawn.actor, "")[matches(truth, drawn, classes)]
+    was = np.where(rows_of(truth, stored) >= 0, truth.actor, was)
+    return replace(truth, actor=actors_of(truth, was, was != "", in_use))
 
 
 def _inherited(tracks: list[Ints], was: Texts) -> list[str]:

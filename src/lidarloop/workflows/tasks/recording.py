@@ -12,10 +12,10 @@ from lidarloop.geometry import Bools
 from lidarloop.project import Delivered, Held, Region
 from lidarloop.scene import IGNORED, Coverage, Observations
 from lidarloop.workflows.campaign import Campaign
-from lidarloop.workflows.tasks import repairs
 from lidarloop.workflows.tasks.allotting import allot
-from lidarloop.workflows.tasks.clips import Clip, Work, keys_of, work_in
+from lidarloop.workflows.tasks.clips import Clip, Work, work_in
 from lidarloop.workflows.tasks.findings import Finding, Findings
+from lidarloop.workflows.tasks.repairs import alike, keys_of
 from lidarloop.workflows.till import Till
 
 
@@ -129,5 +129,5 @@ def _same(before: Observations, after: Observations) -> bool:
         keys_of(before) == keys_of(after)
         and before.category.tolist() == after.category.tolist()
         and bool((before.confidence == after.confidence).all())
-        and bool(repairs.alike(before.boxes, after.boxes).diagonal().all())
+        and bool(alike(before.boxes, after.boxes).diagonal().all())
     )
