@@ -70,6 +70,12 @@ def ingest(
     unmarked_done: Annotated[
         bool, typer.Option("--unmarked-done", help="Take a deleted marker to mean done.")
     ] = False,
+    all_done: Annotated[
+        bool, typer.Option("--all-done", help="Ignore the markers: all the work is finished.")
+    ] = False,
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Go back to a delivery that was corrected since.")
+    ] = False,
 ) -> None:
     """Record the labels that came back."""
     if (delivery is not None) == from_truth:
@@ -81,7 +87,13 @@ def ingest(
 
     with shown_progress() as progress:
         done = tasks.ingest(
-            project, delivery, unmarked_done=unmarked_done, dry_run=dry_run, progress=progress
+            project,
+            delivery,
+            unmarked_done=unmarked_done,
+            all_done=all_done,
+            restore=restore,
+            dry_run=dry_run,
+            progress=progress,
         )
     _print_ingested(done)
     if dry_run:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import astuple
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -105,10 +106,16 @@ class Store:
         """By id, the regions that went out in a task."""
         return self._regions("id IN (SELECT region FROM task_regions WHERE task = ?)", task)
 
-    def regions_in(self, scene: SceneKey) -> list[int]:
-        """The ids of a scene's regions, of all rounds."""
-        query = "SELECT id FROM regions WHERE log = ? AND timestamp_ns = ?"
-        return [id for (id,) in self._db.execute(query, scene)]
+    def labelled_before(self, region: int) -> list[int]:
+        """The ids of the regions of its scene that were delivered before it first was."""
+        rows = self._db.execute(
+            """SELECT region FROM outcomes JOIN regions ON region = regions.id
+               WHERE state = 'labelled'
+                 AND (log, timestamp_ns) = (SELECT log, timestamp_ns FROM regions WHERE id = ?)
+               ORDER BY outcomes.id""",
+            (region,),
+        )
+        return list(takewhile(lambda id: id != region, (id for (id,) in rows.fetchall())))
 
     def states(self, regions: Iterable[int]) -> dict[int, str]:
         """By id: `waiting`, `labelled` or `cancelled`."""
@@ -178,6 +185,16 @@ class Store:
     def observations(self, log: str) -> Observations:
         """The best of each actor at each time."""
         return self.held(log).best().observations
+
+    def replaced(self, log: str) -> Observations:
+        """Those that corrections have put out of use. An actor may be there twice at one time."""
+        rows = self._db.execute(
+            f"""SELECT o.timestamp_ns, {BOX_COLUMNS} FROM standing
+                JOIN outcomes ON region = standing.id AND outcomes.id != standing.outcome
+                JOIN observations AS o ON o.outcome = outcomes.id WHERE log = ?""",
+            (log,),
+        )
+        return as_observations(rows.fetchall())
 
     def paid_for(self, log: str) -> dict[tuple[int, str], Route]:
         """By time and actor, the best route that was ever delivered, if it was replaced or not."""

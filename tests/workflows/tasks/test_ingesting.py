@@ -54,7 +54,7 @@ def test_a_finished_empty_scene_is_covered_and_an_unfinished_one_is_not(office):
     assert [key.timestamp_ns for key in office.coverage()] == [vendor.scenes[0].time]
     assert len(office.stored()) == 0
     assert done.spent_s == pytest.approx(OVERHEAD_S)
-    assert says(done, "until their scenes are done: 3")
+    assert says(done, "until their scenes are marked done: 3")
 
 
 def test_a_deleted_marker_means_done_only_when_the_user_says_so(office):
@@ -64,6 +64,23 @@ def test_a_deleted_marker_means_done_only_when_the_user_says_so(office):
     assert refused.new_regions == 0
     assert says(refused, "--unmarked-done")
     assert office.ingest(vendor, unmarked_done=True).new_regions == 1
+
+
+@pytest.mark.parametrize("tool", ["cvat", "sustech"])
+def test_work_with_overlooked_markers_is_taken_on_the_user_s_word(office, model, cli, tool):
+    vendor = office.order(2, 3, logs=2).send(tool, frames_per_task=1)
+    office.follow(vendor, vendor.scenes[0], "car", 15, -8)
+    delivery, before = vendor.deliver(office.new_path(".zip")), office.dump()
+    refused = cli("ingest", office.project, delivery)
+    assert (refused.status, office.dump()) == (1, before)
+    assert "from todo to done" in refused.err
+    assert "--all-done" in refused.err
+    taken = cli("ingest", office.project, delivery, "--all-done")
+    assert taken.status == 0
+    assert vendor.scenes[-1].task in taken.err
+    assert [key.log for key in office.coverage()] == [office.log.id] * 2
+    assert office.status().waiting_regions == 2
+    assert len(office.stored()) == 3 + 2 * 2
 
 
 def test_a_done_box_that_spills_over_finishes_no_other_scene(office):
@@ -122,6 +139,33 @@ def test_a_correction_replaces_pays_only_for_what_it_adds_and_keeps_the_history(
     before = office.dump()
     assert says(ingest(office.project, first), "corrected after this delivery")
     assert office.dump() == before
+
+
+def test_an_older_export_that_comes_last_is_noticed_and_can_be_undone(office, cli):
+    vendor = one_car(office)
+    monday = vendor.deliver(office.new_path())
+    office.follow(vendor, vendor.scenes[0], "missed", 20, -5)
+    friday = vendor.deliver(office.new_path())
+    ingest(office.project, friday)
+    complete, spent_s = office.stored(), office.status().spent_s
+    assert says(ingest(office.project, monday), "with --restore: 1 (")
+    assert says(ingest(office.project, friday), "pass --restore")
+    assert cli("ingest", office.project, friday, "--restore").err.count("warning") == 0
+    assert sorted(office.stored().boxes.xy.tolist()) == sorted(complete.boxes.xy.tolist())
+    assert (office.status().labels, office.status().spent_s) == (2, spent_s)
+
+
+def test_an_old_export_undoes_no_correction_when_it_comes_with_another_task(office):
+    vendor = office.order(2, logs=2).send(frames_per_task=1)
+    vendor.flip(vendor.scenes[0])
+    office.ingest(vendor)
+    office.follow(vendor, vendor.scenes[0], "missed", 15, 4)
+    office.ingest(vendor)
+    for sheet in vendor.sheets:
+        sheet.boxes = [b for b in sheet.boxes if b.track != "missed"]
+    vendor.flip(vendor.scenes[1])
+    done = office.ingest(vendor)
+    assert (done.new_regions, done.corrected_regions, len(office.stored())) == (1, 0, 3)
 
 
 def test_a_correction_can_untangle_two_tracks_for_nothing(office):
@@ -300,6 +344,18 @@ def test_a_label_outside_its_region_is_kept_and_covers_nothing(office):
     assert office.query("SELECT total(cost_s) FROM observations") == [(2 * 1.5 * DRAW_S,)]
 
 
+def test_a_label_that_two_rounds_share_still_counts_after_a_correction(office):
+    first = one_car(office)
+    office.follow(first, first.scenes[0], "beyond", 30, 0)
+    office.ingest(first)
+    later = office.order(2, areas=[shapely.box(25, -10, 35, 10)]).send()
+    later.flip(later.scenes[0])
+    office.ingest(later)
+    first.scenes[0].of("car").centre[0] += 0.5
+    assert office.ingest(first).corrected_regions == 1
+    assert office.status().labels == 2
+
+
 def test_an_unknown_class_is_kept_as_ignored_and_not_turned(office):
     vendor = office.order(2).send()
     vendor.scenes[0].boxes.append(box("it", "Barrière <b>", 15, 0, size=(0.4, 2.5, 1)))
@@ -341,6 +397,18 @@ def test_what_was_cancelled_and_comes_after_all_is_kept(office):
     rounds.cancel(office.project)
     assert says(office.ingest(vendor), "were cancelled")
     assert office.status().labels == 1
+
+
+@pytest.mark.parametrize("late_first", [True, False])
+def test_ground_that_comes_late_and_was_bought_again_has_each_actor_once(office, late_first):
+    late = one_car(office)
+    rounds.cancel(office.project)
+    again = one_car(office, "sustech")
+    again.scenes[0].of("car").centre[0] += 0.2
+    results = [office.ingest(vendor) for vendor in ((late, again) if late_first else (again, late))]
+    assert says(results[not late_first], "on order again") == late_first
+    assert (len(office.stored()), office.status().labels) == (3, 1)
+    assert office.status().spent_s == pytest.approx(2 * OVERHEAD_S + 1.5 * DRAW_S)
 
 
 @pytest.mark.parametrize("how", ["from-truth", "with-labels"])

@@ -59,12 +59,12 @@ def read_frames(path: Path) -> dict[str, Returned]:
 
 
 def digest_of(returned: Mapping[str, Returned]) -> str:
-    """A hash of the boxes, and of which of them are one track."""
+    """A hash of one task's boxes, and of which of them are one track."""
     digest, tracks = hashlib.sha256(), defaultdict(list)
     for name, frame in sorted(returned.items()):
         digest.update(name.encode() + frame.content())
         for track, numbers in zip(frame.drawn.actor, _numbers(frame.drawn).tolist(), strict=True):
-            tracks[protocol.task_of(name), track].append((name, numbers))
+            tracks[track].append((name, numbers))
     digest.update(repr(sorted(tracks.values())).encode())
     return digest.hexdigest()
 

@@ -4,6 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum
 
+MARKING = (
+    "Have each finished scene's marker changed from todo to done (its class, or in SUSTechPOINTS "
+    "its id), and ingest the next export. If you know that all the work is finished, pass "
+    "--all-done instead"
+)
 _EXAMPLES = 3
 
 
@@ -14,13 +19,25 @@ class Finding(Enum):
     )
     FLAWED = "Scenes that are not recorded until their bad boxes are corrected"
     LATE = "Scenes that were cancelled, and are recorded all the same"
-    SUPERSEDED = "Scenes that were corrected after this delivery was ingested, and stay as they are"
+    REORDERED = (
+        "Scenes whose ground is on order again. Unless that round is being labelled already, run "
+        "`lidarloop cancel` and select anew, so as not to pay for it twice"
+    )
+    SUPERSEDED = (
+        "Scenes that were corrected after this delivery was ingested, and stay as they are. To go "
+        "back to this delivery, pass --restore"
+    )
+    REMOVED = (
+        "Labels that this delivery removes. If it is older than the last one, ingest that one "
+        "again with --restore"
+    )
+    UNTOUCHED = "Tasks in which no box was drawn or changed, and whose markers therefore decide"
     UNCOVERED = "Classes that are newer than the task, and for which its regions stay unlabelled"
     SHORT = "Frames that the delivery lacks, so that futures have a gap there"
     OUTSIDE = "Labels outside their regions, which are kept and do not extend the coverage"
     UNFOLLOWED = "Labels with no future: the actor left, or its boxes are not one track"
     UNASKED = "Boxes in future frames that no label leads to, which are kept and not charged"
-    UNFINISHED = "Boxes that are left out until their scenes are done"
+    UNFINISHED = "Boxes that are not stored until their scenes are marked done"
     UNKNOWN_CLASS = (
         "Boxes of a class that the project lacks, which are kept as ignored. To use them, add the "
         "name under [classes] in lidarloop.toml"

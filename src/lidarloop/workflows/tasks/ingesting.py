@@ -16,9 +16,10 @@ from lidarloop.workflows.projects import open_project
 from lidarloop.workflows.sources import Where
 from lidarloop.workflows.tasks.clips import Clip, Spill
 from lidarloop.workflows.tasks.deliveries import Returned, digest_of, read_frames
-from lidarloop.workflows.tasks.findings import Finding, Findings
+from lidarloop.workflows.tasks.findings import MARKING, Finding, Findings
 from lidarloop.workflows.tasks.protocol import Mark
 from lidarloop.workflows.tasks.recording import Recorder
+from lidarloop.workflows.tasks.repairs import alike
 
 
 @dataclass(frozen=True)
@@ -47,34 +48,36 @@ def ingest(
     delivery: Where,
     *,
     unmarked_done: bool = False,
+    all_done: bool = False,
+    restore: bool = False,
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> Ingested:
     """Record the finished scenes of a delivery, in one transaction. It is a file, folder or zip.
 
     A scene is finished when its marker says `done` or, with `unmarked_done`, has been deleted.
+    `all_done` ignores the markers of each task that was worked on. `restore` lets a delivery that
+    was ingested before replace the corrections that came after it.
     """
     origin, findings = str(delivery), Findings()
     with open_project(project) as opened:
         store, returned = opened.store, read_frames(Path(delivery))
-        if unmarked_done:
-            gone = (name for name, frame in returned.items() if frame.mark is Mark.GONE)
-            returned |= {name: replace(returned[name], mark=Mark.DONE) for name in gone}
-        recorder, digest = Recorder(opened.campaign, origin, findings), digest_of(returned)
+        recorder = Recorder(opened.campaign, origin, findings)
         with store.transaction(keep=not dry_run):
             labels, spent_s = _totals(store)
             tasks = store.tasks.holding(returned)
             _check_names(tasks, returned, origin, findings)
-            repeated = store.has_delivery(digest)
             for task in tracked(tasks, len(tasks), "Checking tasks", progress):
-                for clip in _clips(opened.campaign, task, returned, findings):
-                    recorder.record(clip, may_correct=not repeated)
-            if recorder.counts.total():
-                store.note_delivery(digest, origin)
-            elif not findings.errors():
+                back = _marked(task, returned, unmarked_done, all_done, findings)
+                digest, before = digest_of(back), recorder.counts.total()
+                may_correct = restore or not store.has_delivery(digest)
+                for clip in _clips(opened.campaign, task, back, findings):
+                    recorder.record(clip, may_correct=may_correct)
+                if recorder.counts.total() > before:
+                    store.note_delivery(digest, origin)
+            if not recorder.counts.total() and not findings.errors():
                 findings.refuse(
-                    f"{origin}: no scene is marked done, so nothing is recorded. The labeller "
-                    "must change each finished scene's marker from todo to done."
+                    f"{origin}: no scene is marked done, so nothing is recorded. {MARKING}."
                 )
             labels_now, spent_now_s = _totals(store)
             return Ingested(
@@ -112,6 +115,29 @@ def _check_names(
             f"{origin}: this project did not send {len(foreign)} of the frames, such as "
             f"{foreign[0][:80]!r}. Check the project, and that the files kept their names."
         )
+
+
+def _marked(
+    task: SentTask,
+    returned: Mapping[str, Returned],
+    unmarked_done: bool,
+    all_done: bool,
+    findings: Findings,
+) -> dict[str, Returned]:
+    """The task's frames, with the marks that the user vouches for set to done."""
+    back = {frame.name: returned[frame.name] for frame in task.frames if frame.name in returned}
+    vouched = {Mark.GONE} if unmarked_done else set()
+    if all_done:
+        # An export of a whole project also holds the tasks that nobody has opened.
+        if all(_is_as_sent(back[f.name].drawn, f.shown) for f in task.frames if f.name in back):
+            findings.note(Finding.UNTOUCHED, [task.name])
+        else:
+            vouched = set(Mark)
+    return {n: replace(f, mark=Mark.DONE) if f.mark in vouched else f for n, f in back.items()}
+
+
+def _is_as_sent(drawn: Observations, shown: Observations) -> bool:
+    return len(drawn) == len(shown) and bool(alike(drawn.boxes, shown.boxes).any(axis=1).all())
 
 
 def _clips(

@@ -71,10 +71,6 @@ def frame_name(task: str, index: int) -> str:
     return f"{task}-{index:05}"
 
 
-def task_of(frame: str) -> str:
-    return frame.rpartition("-")[0]
-
-
 def frame_in(name: str) -> str:
     """Our name for a frame, without the folders and endings that a tool has added."""
     return [name, *_FRAME_NAME.findall(name.lower())][-1]
