@@ -161,11 +161,10 @@ def test_openpcdet_gets_no_empty_label_file_and_lists_each_frame_once(tmp_path):
     data = layouts.kitti_object(tmp_path / "data", frames=4)
     put(data / "training/label_2/000001.txt", "")
     (data / "training/label_2/000002.txt").unlink()
-    *items, last = items_of(data)
-    dropped = written("openpcdet", [*items, replace(last, held_out_from_ns=0)], tmp_path / "out")
+    dropped = written("openpcdet", items_of(data), tmp_path / "out")
     assert dropped["frames with no box, on which OpenPCDet fails"] == 1
     lists = {path.stem: path.read_text() for path in tmp_path.glob("out/ImageSets/*")}
-    assert lists == {"train": "000000\n", "test": "000002\n", "val": "000003\n"}
+    assert lists == {"train": "000000\n000003\n", "test": "000002\n", "val": ""}
     assert sorted(path.stem for path in tmp_path.glob("out/labels/*")) == ["000000", "000003"]
     *values, name = (tmp_path / "out/labels/000000.txt").read_text().split(" ")
     assert (list(map(float, values)), name) == ([20, 2, -0.9, 4, 1.8, 1.5, 0.3], "Car\n")

@@ -6,7 +6,6 @@ import pytest
 import shapely
 
 from lidarloop import formats
-from lidarloop.errors import InputError
 from lidarloop.geometry import Boxes
 from lidarloop.scene import Classes, Sweep
 from lidarloop.scene.coverage import within
@@ -123,21 +122,15 @@ def test_an_empty_sweep_stays_empty():
     )
 
 
-@pytest.mark.parametrize(("to", "labels"), [("openpcdet", "labels"), ("kitti", "training/label_2")])
-def test_held_out_logs_are_only_ever_listed_for_validation(tmp_path, simulated, to, labels):
-    with open_project(simulated[0]) as opened:
-        held_out = {scene.log.id for scene in opened.campaign.split.test}
-    for asked in (False, True):
-        out = tmp_path / str(asked)
-        export(simulated[0], out, to, with_held_out=asked)
-        logs = {entry["frame"]: entry["log"] for entry in index_of(out)}
-        train, val = ((out / f"ImageSets/{s}.txt").read_text().split() for s in ("train", "val"))
-        assert train
-        assert held_out.isdisjoint(logs[name] for name in train)
-        assert {logs[name] for name in val} == (held_out if asked else set())
-        assert {path.stem for path in (out / labels).iterdir()} == {*train, *val}
-    with pytest.raises(InputError, match="Use kitti or openpcdet"):
-        export(simulated[0], tmp_path / "mixed", "cvat", with_held_out=True)
+def test_an_export_holds_nothing_from_the_held_out_end_of_a_log(tmp_path):
+    simulate(tmp_path / "data", logs=1, test_logs=0, settings=SimulatorSettings(duration_s=2.5))
+    project, _ = buy(tmp_path / "project", tmp_path / "data")
+    export(project, tmp_path / "out", "parquet")
+    with open_project(project) as opened:
+        (log,) = opened.store.logs()
+        (seen,) = formats.read_labels(tmp_path / "out", [opened.campaign.logs[log.id]]).values()
+        last_ns = opened.store.observations(log.id).timestamp_ns.max()
+    assert seen.timestamp_ns.max() < log.held_out_from_ns <= last_ns
 
 
 def test_openpcdet_gets_the_project_s_class_names_and_no_empty_file(cli, tmp_path, simulated):

@@ -53,10 +53,6 @@ def export(
         bool,
         typer.Option("--whole-sweeps", help="Keep all points, for a trainer that obeys coverage."),
     ] = False,
-    with_held_out: Annotated[
-        bool,
-        typer.Option("--with-held-out", help="Add held-out scenes and their truth, to validate."),
-    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a project's labelled scenes for your own trainer."""
@@ -64,13 +60,7 @@ def export(
 
     with shown_progress() as progress:
         written = exporting.export(
-            project,
-            out,
-            to,
-            whole_sweeps=whole_sweeps,
-            with_held_out=with_held_out,
-            overwrite=overwrite,
-            progress=progress,
+            project, out, to, whole_sweeps=whole_sweeps, overwrite=overwrite, progress=progress
         )
     _print(written, out)
 

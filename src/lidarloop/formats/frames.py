@@ -41,7 +41,6 @@ class Frame:
     world_from_ego: Pose | None = None
     coverage: Area | None = None
     """Where its labels are complete, if that is known."""
-    held_out: bool = False
     colours: Callable[[Sweep], NDArray[np.uint8]] | None = None
     """Gives (N, 3) RGB for the sweep's points, which a labelling tool then shows."""
 
@@ -76,12 +75,12 @@ def frames_of(item: LabelledLog, dropped: Counter[str]) -> list[Frame]:
     )
     frames, placed = [], 0
     for frame, start, end in zip(frames_at(item.log, item.times_ns), starts, ends, strict=True):
-        time, from_ns = frame.timestamp_ns, item.held_out_from_ns
+        time = frame.timestamp_ns
         if item.coverage is None or time in item.coverage:
             area = None if item.coverage is None else item.coverage[time]
             frame = replace(frame, labels=observations[order[start:end]], coverage=area)
             placed += int(end - start)
-        frames.append(replace(frame, held_out=from_ns is not None and time >= from_ns))
+        frames.append(frame)
     dropped["boxes at times that have no labelled sweep"] += len(observations) - placed
     return frames
 

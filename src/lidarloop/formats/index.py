@@ -80,7 +80,6 @@ def _line(frame: Frame, origins: Floats | None) -> str:
         "frame": frame.name,
         "log": frame.log,
         "timestamp_ns": frame.timestamp_ns,
-        "held_out": frame.held_out,
         "world_from_ego": matrix,
         "lidar_origins": None if origins is None else origins.tolist(),
         "coverage": shapely.to_wkt(frame.coverage, rounding_precision=-1),

@@ -32,8 +32,6 @@ class LabelledLog:
     """
     only_ns: Ints | None = None
     """Rising: the sweeps to write, if not all."""
-    held_out_from_ns: int | None = None
-    """Frames from this time on are listed for validation, and never for training."""
 
     def __post_init__(self) -> None:
         if self.sources is not None and len(self.sources) != len(self.observations):

@@ -12,7 +12,7 @@ from lidarloop.scene import Sweep
 
 
 class ImageSets:
-    """The lists of frames: labelled ones for training, held-out ones, and unlabelled ones."""
+    """The lists of frames: labelled and unlabelled. Trainers also need a `val` list to exist."""
 
     def __init__(self) -> None:
         self._names: dict[str, list[str]] = {"train": [], "val": [], "test": []}
@@ -20,7 +20,7 @@ class ImageSets:
     def listing(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Pass the frames on, and note each one."""
         for frame in frames:
-            split = "test" if frame.labels is None else "val" if frame.held_out else "train"
+            split = "test" if frame.labels is None else "train"
             self._names[split].append(frame.name)
             yield frame
 

@@ -28,8 +28,6 @@ class Writer:
     data_set: Write
     """Labels with as much as the format holds of sweeps, images, calibration and poses."""
     has_sweeps: bool = True
-    has_splits: bool = False
-    """Whether it lists held-out frames apart from those for training."""
 
 
 def _with_index(write: Write) -> Write:
@@ -49,9 +47,9 @@ def _tool(name: str) -> Writer:
 
 
 WRITERS: Mapping[str, Writer] = {
-    "kitti": Writer(kitti_labels.write, kitti.write_data_set, has_splits=True),
+    "kitti": Writer(kitti_labels.write, kitti.write_data_set),
     "parquet": Writer(parquet.write, _with_index(parquet.write), has_sweeps=False),
-    "openpcdet": Writer(openpcdet.write_labels, openpcdet.write_data_set, has_splits=True),
+    "openpcdet": Writer(openpcdet.write_labels, openpcdet.write_data_set),
     **{name: _tool(name) for name in tools.TOOLS},
     "nuscenes": Writer(
         nuscenes_results.write, _with_index(nuscenes_results.write), has_sweeps=False

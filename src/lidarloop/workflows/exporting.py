@@ -1,7 +1,7 @@
 """`export`: a project's labels, for the user's own trainer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,37 +30,29 @@ def export(
     to: str,
     *,
     whole_sweeps: bool = False,
-    with_held_out: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Written:
     """Write each scene that has labels, in one of `formats.WRITERS`, with its coverage beside it.
 
     Unless `whole_sweeps`, a sweep keeps only its labelled actors and sure background.
-    `with_held_out` adds the held-out scenes, with the data's own labels, for validation.
     """
     writer, dropped = formats.writer_of(to), Counter[str]()
-    if with_held_out and not writer.has_splits:
-        able = " or ".join(name for name, other in formats.WRITERS.items() if other.has_splits)
-        raise InputError(f"{to} cannot keep held-out scenes apart from the others. Use {able}.")
     with open_project(project) as opened:
         bought = _bought(opened, dropped, every_class=writer.has_sweeps)
-        tested = _held_out_times(opened) if with_held_out else {}
         classes = opened.config.class_map()
 
         def labelled() -> Iterator[LabelledLog]:
-            for item in _logs(opened, bought, tested):
+            for item in _logs(opened, bought):
                 if writer.has_sweeps:
                     item, ignored = _in_classes(item, classes, dropped)
                     item = item if whole_sweeps else safe_for_training(item, ignored)
                 yield item
 
-        total = sum(map(len, [*bought.values(), *tested.values()]))
+        total = sum(map(len, bought.values()))
         written = write(labelled(), total, Path(out), to, overwrite, progress)
         written.warnings += opened.warnings()
     written.dropped += dropped
-    if with_held_out and not tested:
-        written.warnings.append("No held-out log has 3D labels, so the validation list is empty.")
     if whole_sweeps or not writer.has_sweeps:
         written.warnings.append(
             "The scenes are labelled only within the coverage in lidarloop-frames.jsonl. A trainer "
@@ -103,32 +95,15 @@ def _is_scattered(bought: _Areas) -> bool:
     return bool(10 * inner_m2 < shapely.area(areas).sum())
 
 
-def _held_out_times(project: Project) -> dict[str, list[int]]:
-    times = defaultdict(list)
-    for scene in project.campaign.split.test_sample:
-        if project.recordings[scene.log.id].truth:
-            times[scene.log.id].append(scene.timestamp_ns)
-    return dict(times)
-
-
-def _logs(
-    project: Project, bought: _Areas, tested: Mapping[str, list[int]]
-) -> Iterator[LabelledLog]:
+def _logs(project: Project, bought: _Areas) -> Iterator[LabelledLog]:
     held_out = {known.id: known.held_out_from_ns for known in project.store.logs()}
-    for id in sorted(bought.keys() | tested.keys()):
-        recording, from_ns = project.recordings[id], held_out[id]
-        seen, areas = project.store.observations(id), dict(bought.get(id, {}))
+    for id, areas in bought.items():
+        seen, from_ns = project.store.observations(id), held_out[id]
         if from_ns is not None:  # Futures may run on into the held-out end of a log.
             seen = seen[seen.timestamp_ns < from_ns]
-        if id in tested and recording.truth:
-            truth = recording.truth()
-            times = np.intersect1d(tested[id], truth.timestamps_ns)
-            areas |= {time: truth.coverage(time) for time in times.tolist()}
-            true = truth.observations[np.isin(truth.observations.timestamp_ns, times)]
-            seen = Observations.concatenate([seen, true])
         # What is labelled is the coverage, which may be far less than the layout's view.
-        log, only_ns = replace(recording.log, view=None), np.array(sorted(areas), np.int64)
-        yield LabelledLog(log, seen, coverage=areas, only_ns=only_ns, held_out_from_ns=from_ns)
+        log = replace(project.recordings[id].log, view=None)
+        yield LabelledLog(log, seen, coverage=areas, only_ns=np.array(sorted(areas), np.int64))
 
 
 def _in_classes(
