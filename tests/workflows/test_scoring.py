@@ -8,6 +8,7 @@ import pytest
 from lidarloop.errors import InputError
 from lidarloop.scene import Log, Observations
 from lidarloop.scene.truth import Recording, Truth
+from lidarloop.simulator import SimulatorSettings, simulate_log
 from lidarloop.workflows.scoring import score_labels
 from tests.metrics.made_up import SQUARE, cars
 
@@ -58,6 +59,28 @@ def test_a_label_serves_one_object_of_its_own_class_and_the_rest_are_spare():
     scores = scored(truth, observed((0, "Car", 1, 0), (0, "Car", 30, 0), (1, "Car", 3, 0)))
     assert (scores.overall.labelled, scores.spare_labels) == (1, 2)
     assert scores.categories["Tram"].centre_error_m is None
+
+
+def test_truth_at_times_with_no_sweep_is_not_missed():
+    recording = simulate_log(0, 0, SimulatorSettings(duration_s=1, cameras="none"))
+    log, true = recording.log, recording.truth().observations
+    swept = true[np.isin(true.timestamp_ns, log.timestamps_ns)]
+    assert len(swept) < len(true)
+    for labels in (swept, true):
+        scores = score_labels([recording], {log.id: labels})
+        assert (scores.overall.objects, scores.spare_labels) == (len(swept), 0)
+        assert scores.overall.mean_iou == pytest.approx(1)
+
+
+def test_a_label_is_spare_only_where_the_truth_is_complete():
+    truth = Truth(observed((0, "Car", 0, 0)), LOG.timestamps_ns, lambda _: SQUARE)
+    labels = observed((0, "Car", 0, 0), (0, "Car", 20, 0), (0, "Car", 500, 0))
+    unlabelled = Recording(Log("other", np.arange(2), sweep=None))
+    scores = score_labels(
+        [Recording(LOG, lambda: truth), unlabelled], {"drive": labels, "other": labels}
+    )
+    assert scores.spare_labels == 1
+    assert scores.notes[-1].endswith("left out: 4.")
 
 
 def test_data_without_labels_is_refused():

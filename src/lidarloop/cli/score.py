@@ -43,7 +43,7 @@ def kitti(
 @score.command()
 def labels(
     data: Annotated[Path, typer.Argument(help="A data set that has its own 3D labels.")],
-    labels: Annotated[Path, typer.Argument(help="The labels to score: KITTI rows or Parquet.")],
+    labels: Annotated[Path, typer.Argument(help="The labels to score: a file or a folder.")],
     as_json: AsJson = False,
 ) -> None:
     """Mean IoU, hits, centre error and facing, over all true objects."""

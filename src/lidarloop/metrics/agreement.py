@@ -1,7 +1,9 @@
 """How well labels agree with the truth, object by object."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from lidarloop.geometry import Bools, Floats, Ints, Rows, Texts, iou_3d
 from lidarloop.metrics.results import Agreement, LabelScores, mean
 from lidarloop.scene import IGNORED, Classes, Observations
 from lidarloop.scene.classes import plain_name
+from lidarloop.scene.coverage import within
+from lidarloop.scene.truth import Truth
 
 _HIT_IOU, _VEHICLE_HIT_IOU = 0.5, 0.7
 _FURTHEST_M = 4.0
@@ -17,7 +21,7 @@ _CLASSES = Classes()
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison(Rows):
+class _Objects(Rows):
     """One row for each true object."""
 
     category: Texts
@@ -41,36 +45,57 @@ class Comparison(Rows):
         )
 
 
-def compare(truth: Observations, labels: Observations) -> Comparison:
-    """Pair one log's labels with its true objects, one to one, by time, class and overlap."""
-    iou, error_m = np.zeros(len(truth)), np.full(len(truth), np.nan)
-    facing = np.zeros(len(truth), bool)
-    for timestamp_ns in np.intersect1d(truth.timestamp_ns, labels.timestamp_ns):
-        rows = np.flatnonzero(truth.timestamp_ns == timestamp_ns)
+class Comparison(NamedTuple):
+    """One log's labels against its truth."""
+
+    objects: _Objects
+    spare_labels: int
+    """Those of no object, where the truth is complete."""
+
+
+def compare(truth: Truth, labels: Observations, sweeps_ns: Ints) -> Comparison:
+    """Pair one log's labels with its true objects, one to one, by time, class and overlap.
+
+    Only times with a sweep count: the truth may go on beyond them, but nobody can label there.
+    """
+    known = truth.observations[np.isin(truth.observations.timestamp_ns, sweeps_ns)]
+    iou, error_m = np.zeros(len(known)), np.full(len(known), np.nan)
+    facing, spare = np.zeros(len(known), bool), 0
+    for timestamp_ns in np.intersect1d(sweeps_ns, labels.timestamp_ns).tolist():
+        rows = np.flatnonzero(known.timestamp_ns == timestamp_ns)
         given = labels[labels.timestamp_ns == timestamp_ns]
-        true, label = _pair(truth[rows], given)
+        true, label = _pair(known[rows], given)
+        if len(unpaired_xy := np.delete(given.boxes.xy, label, axis=0)):
+            spare += int(within(truth.coverage(timestamp_ns), unpaired_xy).sum())
         rows = rows[true]
-        a, b = truth.boxes[rows], given.boxes[label]
+        a, b = known.boxes[rows], given.boxes[label]
         iou[rows] = iou_3d(a, b, paired=True)
         error_m[rows] = np.linalg.norm(a.centre - b.centre, axis=1)
         facing[rows] = np.cos(a.yaw - b.yaw) > 0
-    skipped = ~np.isin(truth.timestamp_ns, labels.timestamp_ns)
-    return Comparison(truth.category, iou, error_m, facing, skipped)
+    skipped = ~np.isin(known.timestamp_ns, labels.timestamp_ns)
+    return Comparison(_Objects(known.category, iou, error_m, facing, skipped), spare)
 
 
-def label_scores(objects: Comparison, labels: int) -> LabelScores:
+def label_scores(logs: Sequence[Comparison], labels: int) -> LabelScores:
     """The figures for all objects and for each category, given how many labels there were."""
-    overall, skipped = objects.summary(), objects.skipped.sum()
-    note = f"{skipped} of the {len(objects)} objects are in frames with no label, and score 0."
+    objects = _Objects.concatenate([log.objects for log in logs])
+    overall, spare = objects.summary(), sum(log.spare_labels for log in logs)
     return LabelScores(
         overall=overall,
         categories={
             name: objects[objects.category == name].summary()
             for name, _ in Counter(objects.category.tolist()).most_common()
         },
-        spare_labels=labels - overall.labelled,
-        notes=(note,) if skipped else (),
+        spare_labels=spare,
+        notes=tuple(_notes(objects, unjudged=labels - overall.labelled - spare)),
     )
+
+
+def _notes(objects: _Objects, unjudged: int) -> Iterator[str]:
+    if skipped := objects.skipped.sum():
+        yield f"{skipped} of the {len(objects)} objects are in frames with no label, and score 0."
+    if unjudged:
+        yield f"Labels outside the truth's coverage or at no sweep's time are left out: {unjudged}."
 
 
 def _pair(truth: Observations, labels: Observations) -> tuple[Ints, Ints]:

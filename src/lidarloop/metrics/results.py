@@ -146,7 +146,7 @@ class LabelScores(Result):
     categories: dict[str, Agreement]
     """By the truth's own names, commonest first."""
     spare_labels: int
-    """Labels that belong to no true object."""
+    """Labels inside the truth's coverage that belong to no true object."""
     notes: tuple[str, ...]
 
 

@@ -13,7 +13,7 @@ from lidarloop.formats.kitti import KittiRows, label_files, read_rows
 from lidarloop.formats.kitti.rows import NONE, fields_of
 from lidarloop.geometry import Bools
 from lidarloop.metrics import KittiScores, LabelScores
-from lidarloop.metrics.agreement import Comparison, compare, label_scores
+from lidarloop.metrics.agreement import compare, label_scores
 from lidarloop.metrics.kitti import KittiObjects, kitti_scores
 from lidarloop.progress import Progress, silent, tracked
 from lidarloop.scene import Observations
@@ -54,17 +54,17 @@ def score_labels(
 ) -> LabelScores:
     """Compare labels, on disk or by log id, with every true object of a data set."""
     recordings = read(data) if isinstance(data, Path) else data
-    truths = {recording.log.id: recording.truth for recording in recordings if recording.truth}
+    truths = [(recording.log, recording.truth) for recording in recordings if recording.truth]
     if not truths:
         source = data if isinstance(data, Path) else "The data"
         raise InputError(f"{source} has no 3D labels to score against. Give labelled data.")
     if isinstance(labels, Path):
         labels = read_labels(labels, [recording.log for recording in recordings])
     comparisons = [
-        compare(truth().observations, labels.get(log, Observations.empty()))
-        for log, truth in tracked(truths.items(), len(truths), "Scoring labels", progress)
+        compare(truth(), labels.get(log.id, Observations.empty()), log.timestamps_ns)
+        for log, truth in tracked(truths, len(truths), "Scoring labels", progress)
     ]
-    return label_scores(Comparison.concatenate(comparisons), sum(map(len, labels.values())))
+    return label_scores(comparisons, sum(map(len, labels.values())))
 
 
 def _listed(frames: Path | Sequence[str], truth: Path, files: dict[str, Path]) -> list[str]:
