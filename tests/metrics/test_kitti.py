@@ -211,3 +211,10 @@ def test_a_surprising_score_comes_with_its_reason(folders, cli, rows, warning):
 def test_a_row_is_traced_to_its_file_among_hundreds(folders):
     with pytest.raises(InputError, match=r"000299\.txt, line 1: no score"):
         score_kitti(*folders([[CAR]] * 300, [[f"{CAR} 0.9"]] * 299 + [[CAR]]))
+
+
+def test_paths_may_be_given_as_text(folders, tmp_path):
+    truth, results = folders([[CAR]] * 3, [[f"{CAR} 0.9"]] * 3)
+    (tmp_path / "val.txt").write_text("000001\n000002\n")
+    scores = score_kitti(str(truth), str(results), str(tmp_path / "val.txt"))
+    assert scores == score_kitti(truth, results, ["1", "2"]) != score_kitti(truth, results)

@@ -88,6 +88,11 @@ def test_data_without_labels_is_refused():
         score_labels([Recording(LOG)], {})
 
 
+def test_paths_may_be_given_as_text(real_data):
+    folder = real_data / "kitti-tracking"
+    assert score_labels(str(folder), f"{folder}/training/label_02").overall.hits == 1
+
+
 def test_a_peers_labels_score_as_an_independent_scorer_has_them(real_data, cli):
     folder = real_data / "kitti-object"
     outcome = cli("score", "labels", folder, folder / "peer-mtrans", "--json")

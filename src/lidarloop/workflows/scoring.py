@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +19,20 @@ from lidarloop.metrics.kitti import KittiObjects, kitti_scores
 from lidarloop.progress import Progress, silent, tracked
 from lidarloop.scene import Observations
 from lidarloop.scene.truth import Recording
+from lidarloop.workflows.sources import Where
 
 _FILES_AT_ONCE = 256
 
 
 def score_kitti(
-    truth: Path, results: Path, frames: Path | Sequence[str] | None = None
+    truth: Where, results: Where, frames: Where | Sequence[str] | None = None
 ) -> KittiScores:
     """The official AP of a folder of KITTI result files, against a folder of label files.
 
     Every label file is scored, or those that `frames` names: a list of stems, or a file of them.
     A frame whose result file is missing or empty has no detections.
     """
+    truth, results = Path(truth), Path(results)
     truth_files, result_files = label_files(truth), label_files(results)
     if not truth_files:
         raise InputError(f"{truth} holds no .txt file. Give the folder of labels, such as label_2.")
@@ -48,18 +51,18 @@ def score_kitti(
 
 
 def score_labels(
-    data: Path | Sequence[Recording],
-    labels: Path | Mapping[str, Observations],
+    data: Where | Sequence[Recording],
+    labels: Where | Mapping[str, Observations],
     progress: Progress = silent,
 ) -> LabelScores:
     """Compare labels, on disk or by log id, with every true object of a data set."""
-    recordings = read(data) if isinstance(data, Path) else data
+    recordings = read(Path(data)) if isinstance(data, str | PathLike) else data
     truths = [(recording.log, recording.truth) for recording in recordings if recording.truth]
     if not truths:
-        source = data if isinstance(data, Path) else "The data"
+        source = "The data" if data is recordings else data
         raise InputError(f"{source} has no 3D labels to score against. Give labelled data.")
-    if isinstance(labels, Path):
-        labels = read_labels(labels, [recording.log for recording in recordings])
+    if isinstance(labels, str | PathLike):
+        labels = read_labels(Path(labels), [recording.log for recording in recordings])
     comparisons = [
         compare(truth(), labels.get(log.id, Observations.empty()), log.timestamps_ns)
         for log, truth in tracked(truths, len(truths), "Scoring labels", progress)
@@ -67,11 +70,12 @@ def score_labels(
     return label_scores(comparisons, sum(map(len, labels.values())))
 
 
-def _listed(frames: Path | Sequence[str], truth: Path, files: dict[str, Path]) -> list[str]:
+def _listed(frames: Where | Sequence[str], truth: Path, files: dict[str, Path]) -> list[str]:
     """The stems asked for, once each. A spreadsheet drops leading zeros, so 7 is 000007."""
-    source = frames if isinstance(frames, Path) else "The list of frames"
-    if isinstance(frames, Path):
-        frames = [name for line in fields_of(read_text(frames, "list of frames")) for name in line]
+    source = "The list of frames"
+    if isinstance(frames, str | PathLike):
+        source, text = str(frames), read_text(Path(frames), "list of frames")
+        frames = [name for line in fields_of(text) for name in line]
     if not frames:
         raise InputError(f"{source} names no frame. List one on each line, such as 000007.")
     unpadded = {stem.lstrip("0"): stem for stem in files}
