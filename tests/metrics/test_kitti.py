@@ -218,3 +218,11 @@ def test_paths_may_be_given_as_text(folders, tmp_path):
     (tmp_path / "val.txt").write_text("000001\n000002\n")
     scores = score_kitti(str(truth), str(results), str(tmp_path / "val.txt"))
     assert scores == score_kitti(truth, results, ["1", "2"]) != score_kitti(truth, results)
+
+
+def test_results_are_found_where_the_official_evaluator_wants_them(folders):
+    truth, results = folders([[CAR]] * 41, [])
+    write(results / "data", [[f"{CAR} 0.9"]] * 41)
+    (results / "stats_car_detection.txt").write_text("1.0 " * 41)
+    scores = score_kitti(truth, results)
+    assert (scores.classes["Car"]["3d"].r40[0], scores.notes) == (100, ())

@@ -9,7 +9,7 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats import read, read_labels
-from lidarloop.formats.files import read_text
+from lidarloop.formats.files import child, read_text
 from lidarloop.formats.kitti import KittiRows, label_files, read_rows
 from lidarloop.formats.kitti.rows import NONE, fields_of
 from lidarloop.geometry import Bools
@@ -33,6 +33,8 @@ def score_kitti(
     A frame whose result file is missing or empty has no detections.
     """
     truth, results = Path(truth), Path(results)
+    if (nested := child(results, "data")).is_dir():
+        results = nested  # Where the official evaluator wants them, beside its own text files.
     truth_files, result_files = label_files(truth), label_files(results)
     if not truth_files:
         raise InputError(f"{truth} holds no .txt file. Give the folder of labels, such as label_2.")
