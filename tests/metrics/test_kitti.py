@@ -226,3 +226,9 @@ def test_results_are_found_where_the_official_evaluator_wants_them(folders):
     (results / "stats_car_detection.txt").write_text("1.0 " * 41)
     scores = score_kitti(truth, results)
     assert (scores.classes["Car"]["3d"].r40[0], scores.notes) == (100, ())
+
+
+def test_dont_care_rows_among_the_results_do_not_stop_orientation(folders):
+    rows = [CAR, "DontCare -1 -1 -10 500 100 560 150 -1 -1 -1 -1000 -1000 -1000 -10"]
+    scores = score_kitti(*folders([rows] * 41, [[f"{row} 1" for row in rows]] * 41))
+    assert (scores.classes["Car"]["aos"].r40[0], scores.notes) == (100, ())

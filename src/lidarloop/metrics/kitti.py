@@ -36,6 +36,7 @@ _CLASSES = (
     _Class("Pedestrian", "person_sitting", 0.5),
     _Class("Cyclist", None, 0.5),
 )
+_NAMES = tuple(kind.name.lower() for kind in _CLASSES)
 _DIFFICULTIES = (_Difficulty(40, 0, 0.15), _Difficulty(25, 1, 0.3), _Difficulty(25, 2, 0.5))
 _VIEWS = ("2d", "bev", "3d")
 
@@ -75,12 +76,13 @@ class _Pairs(Rows):
 def kitti_scores(truth: KittiObjects, results: KittiObjects) -> KittiScores:
     """All figures of the benchmark. One is None where no object is of its class and difficulty."""
     results = results[np.argsort(results.frame, kind="stable")]
+    has_angle = results.alpha[np.isin(results.category, _NAMES)] != _NO_ANGLE
     dont_care = truth.category == "dontcare"
     objects = truth[~dont_care]
     pairs = _overlapping(objects, results)
     covered = _share_in_dont_care(truth[dont_care], results)
     flat = len(results) > 0 and not (results.boxes.size[:, :2] > 0).all(axis=1).any()
-    angled = len(results) > 0 and bool((results.alpha != _NO_ANGLE).all())
+    angled = len(has_angle) > 0 and has_angle.all()
     classes = {}
     for kind in _CLASSES:
         levels = [_curves(objects, results, pairs, covered, kind, d) for d in _DIFFICULTIES]
@@ -88,7 +90,7 @@ def kitti_scores(truth: KittiObjects, results: KittiObjects) -> KittiScores:
             view: _sampled([None if flat and view in _VIEWS[1:] else c.get(view) for c in levels])
             for view in ((*_VIEWS, "aos") if angled else _VIEWS)
         }
-    return KittiScores(classes=classes, notes=tuple(_notes(objects, results, flat, angled)))
+    return KittiScores(classes=classes, notes=tuple(_notes(objects, results, flat, has_angle)))
 
 
 def _curves(
@@ -220,15 +222,16 @@ def _area_px(ltrb: Floats) -> Floats:
     return (ltrb[:, 2] - ltrb[:, 0]) * (ltrb[:, 3] - ltrb[:, 1])
 
 
-def _notes(truth: KittiObjects, results: KittiObjects, flat: bool, angled: bool) -> Iterator[str]:
+def _notes(
+    truth: KittiObjects, results: KittiObjects, flat: bool, has_angle: Bools
+) -> Iterator[str]:
     if flat:
         yield "The results have no 3D boxes, so only the image is scored."
-    if not angled and (results.alpha != _NO_ANGLE).any():
+    if has_angle.any() and not has_angle.all():
         yield "Some results have no angle (alpha is -10), so orientation is not scored."
     if len(results) and (results.height_px < _DIFFICULTIES[-1].height_px).all():
         yield "No result has a 2D box 25 px high. KITTI's AP ignores such rows, even in 3D."
-    names = [kind.name.lower() for kind in _CLASSES]
-    strange = ~np.isin(results.category, [*names, *np.unique(truth.category), "dontcare"])
+    strange = ~np.isin(results.category, [*_NAMES, *np.unique(truth.category), "dontcare"])
     if strange.any():
         examples = ", ".join(map(repr, np.unique(results.category[strange])[:3].tolist()))
         yield f"Results of a class that the truth lacks ({examples}) are left out: {strange.sum()}."
