@@ -1,7 +1,9 @@
 """One rule at a time. The region is 20 m square, and the prices are the defaults."""
 
 import json
+import os
 import shutil
+import sys
 import zipfile
 from dataclasses import replace
 
@@ -508,6 +510,12 @@ def test_a_delivery_reads_the_same_however_it_was_saved(office, tool):
     unnamed = shutil.copy(zipped, office.folder / "download")
     for delivery in (windows, zipped, outer.filename, unnamed, *files[: len(files) == 1]):
         assert ingest(office.project, delivery, dry_run=True) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_delivery_may_have_a_name_in_a_windows_code_page(office):
+    path = office.folder / os.fsdecode("été.zip".encode("cp1252"))
+    assert ingest(office.project, one_car(office).deliver(path)).labels == 1
 
 
 def test_wrong_calls_and_unusable_files_are_told_what_to_do(office, cli):

@@ -1,5 +1,6 @@
 """`ingest`: a delivery, checked against what was sent, into the store."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -59,7 +60,8 @@ def ingest(
     `all_done` ignores the markers of each task that was worked on. `restore` lets a delivery that
     was ingested before replace the corrections that came after it.
     """
-    origin, findings = str(delivery), Findings()
+    # A file's name may hold bytes that are not UTF-8, which the store cannot take.
+    origin, findings = os.fsencode(delivery).decode(errors="replace"), Findings()
     with open_project(project) as opened:
         store, returned = opened.store, read_frames(Path(delivery))
         recorder = Recorder(opened.campaign, origin, findings)
