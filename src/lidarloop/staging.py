@@ -43,6 +43,8 @@ def _scratch_near(folder: Path) -> Iterator[Path]:
     """A temporary folder on the file system of `folder`, from which a rename is atomic."""
     folder = folder.absolute()
     home = next(candidate for candidate in (folder, *folder.parents) if candidate.exists())
+    if not home.is_dir():
+        raise InputError(f"{home} is a file, so nothing can be written inside it.")
     scratch = Path(tempfile.mkdtemp(prefix=".lidarloop-", dir=home))
     try:
         yield scratch

@@ -86,7 +86,7 @@ def test_it_says_when_route_and_strategy_both_differ(strategy, route, confounded
 
 def test_lifting_is_priced_against_drawing():
     text = said(run("auto", scores(0.7), route="lift", label_s=36))
-    assert "took 1.0 hours; drawing the same labels in 3D would have taken 4.0 hours" in text
+    assert "took 1.0 hours; drawing them all in 3D would have taken 4.0 hours" in text
     assert "4.0 times as long" in text
     assert "IoU of 0.81" in text
 

@@ -59,6 +59,8 @@ def test_one_or_two_logs_work_with_a_warning(count, warning):
 
 def test_lone_frames_work_with_a_warning_and_a_small_pool_sells_out(tmp_path, cli):
     layouts.kitti_object(tmp_path / "frames", frames=5)
+    for frame, scan in enumerate(sorted(tmp_path.glob("frames/training/velodyne/*.bin"))):
+        scan.write_bytes(scan.read_bytes()[: -16 * (frame + 1)])  # So that no two are copies.
     outcome = cli("experiment", tmp_path / "frames", "--out", tmp_path / "out", "--steps", 2)
     (done,) = json.loads((tmp_path / "out" / "results.json").read_text())["runs"][0]["rounds"]
     assert (outcome.status, done["labels"], done["mean_ade_m"]) == (0, 4, None)

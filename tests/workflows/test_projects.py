@@ -9,11 +9,14 @@ import numpy as np
 import pyarrow.compute
 import pyarrow.feather
 import pytest
+import safetensors.numpy
 import shapely
 
 import lidarloop
 from lidarloop import formats
+from lidarloop.geometry import iou_3d
 from lidarloop.project import RoundTotals
+from lidarloop.report import headline
 from lidarloop.scene.coverage import within
 from lidarloop.simulator import SimulatorSettings, simulate_log
 from lidarloop.workflows.choosing import corrections
@@ -153,10 +156,79 @@ def test_lifted_labels_are_near_the_truth_cheap_and_cover_only_the_cameras_view(
     lidarloop.select(project, 10**6, route="lift")
     totals = lidarloop.ingest_from_truth(project)
     assert 0 < totals.spent_s < totals.drawn_s / 3
+    ious = []
     with open_project(project) as opened:
-        for _, labels, coverage in opened.campaign.labelled():
+        for scene, labels, coverage in opened.campaign.labelled():
             assert not coverage.anywhere.intersects(shapely.box(-30, -30, 0, 30))
-            assert (labels.confidence < 1).all()
+            true = opened.recordings[scene.log.id].truth().observations
+            true = true[true.timestamp_ns == scene.timestamp_ns]
+            ious += list(iou_3d(labels.boxes, true.boxes).max(axis=1))
+    assert 0.6 < np.median(ious) < 0.98
+
+
+def test_ground_that_a_2d_task_left_hidden_can_be_bought_in_3d(copy):
+    project = copy / "lifted"
+    lidarloop.init(project, copy / "data", config=SMALL)
+    lidarloop.select(project, 10**6, route="lift")
+    lidarloop.ingest_from_truth(project)
+    with open_project(project) as opened:
+        bought, covered = opened.store.bought(), opened.store.coverage()
+    regions = lidarloop.select(project, 10**6).regions
+    assert sum((r.area & covered[r.scene].anywhere).area for r in regions) < 1e-6
+    assert sum((r.area & bought[r.scene]).area for r in regions) > 10
+
+
+def test_fine_grained_buys_where_the_model_detects(copy):
+    lidarloop.train(copy / "project", steps=120)
+    with open_project(copy / "project") as opened:
+        model, campaign = opened.newest_model(), opened.campaign
+        found = {scene.key: model.predict(campaign.cloud(scene)) for scene in campaign.split.pool}
+    for region in lidarloop.select(copy / "project", 3).regions:
+        assert within(region.area, found[region.scene].boxes.xy).any()
+
+
+def test_a_renamed_class_keeps_its_labels_once_it_names_the_old_one(copy):
+    project = copy / "project"
+    weights = lidarloop.train(project, steps=2).read_bytes()
+    edit_settings(project, "vehicle = [", "auto = [")
+    with pytest.raises(lidarloop.InputError, match="add 'vehicle' to its list"):
+        lidarloop.train(project, steps=2)
+    edit_settings(project, "auto = [", 'auto = ["vehicle",')
+    before, after = map(
+        safetensors.numpy.load, (weights, lidarloop.train(project, steps=2).read_bytes())
+    )
+    np.testing.assert_array_equal(before["detector.head.weight"], after["detector.head.weight"])
+
+
+def test_the_report_keeps_round_numbers_and_does_not_call_owned_labels_bought(copy):
+    project, bought = copy / "project", lidarloop.status(copy / "project").labels
+    lidarloop.select(project, 5)
+    lidarloop.cancel(project)
+    owned = lidarloop.add(project, copy / "data", with_labels=True).labels
+    results = lidarloop.write_report(project)
+    assert [done.labels for done in results.runs[0].rounds] == [bought, bought, bought + owned]
+    assert f"random-regions strategy bought {bought} labels" in headline(results)[0]
+
+
+def split_of(project):
+    with open_project(project) as opened:
+        split = opened.campaign.split
+    return {scene.log.id for scene in split.pool}, {scene.log.id for scene in split.test}
+
+
+def test_copies_of_a_recording_stay_on_one_side_of_the_split(pristine, tmp_path):
+    for name in ("a0", "b0", "a1", "b1"):
+        shutil.copytree(pristine / "data" / f"sim-5-{name[1]}", tmp_path / "data" / name)
+    lidarloop.init(tmp_path / "project", tmp_path / "data")
+    assert sorted(map(sorted, split_of(tmp_path / "project"))) == [["a0", "b0"], ["a1", "b1"]]
+
+
+def test_a_project_begun_on_one_log_gets_an_honest_test_with_more(pristine, tmp_path):
+    lidarloop.init(tmp_path / "project", pristine / "data" / "sim-5-0")
+    assert split_of(tmp_path / "project") == ({"sim-5-0"}, {"sim-5-0"})
+    lidarloop.add(tmp_path / "project", pristine / "data")
+    pool, test = split_of(tmp_path / "project")
+    assert (len(pool), len(test), pool & test) == (3, 1, set())
 
 
 def test_a_project_survives_the_move_of_itself_and_of_its_data(pristine, tmp_path):
@@ -167,6 +239,7 @@ def test_a_project_survives_the_move_of_itself_and_of_its_data(pristine, tmp_pat
     project = (tmp_path / "project").rename(tmp_path / "deeper" / "project")
     assert lidarloop.ingest_from_truth(project).labels > 0
     moved = data.rename(tmp_path / "données 2")
+    data.mkdir()  # As a disk that is not mounted leaves it.
     (moved / "sim-5-1").rename(moved / "renamed")
     with pytest.raises(lidarloop.InputError, match="lidarloop add"):
         lidarloop.train(project, steps=1)
@@ -236,7 +309,7 @@ def misspell(data, project):
 def test_bad_input_is_named_in_a_line_and_changes_nothing(tmp_path, cli, damage, command):
     data, project = tmp_path / "frames", tmp_path / "project"
     layouts.kitti_object(data, frames=4)
-    lidarloop.init(project, data, test_logs=["000000"])
+    lidarloop.init(project, data, config=lidarloop.Config(held_out_share=0))
     named, before = damage(data, project), snapshot(tmp_path)
     settings = ("--settings", project / "lidarloop.toml")
     arguments = {
@@ -262,7 +335,9 @@ def test_a_newer_or_damaged_store_is_refused(copy, cli):
 def test_a_project_on_the_real_drives_detects_cars_in_one_that_it_never_saw(real_data, tmp_path):
     project = tmp_path / "project"
     lidarloop.init(
-        project, [real_data / name for name in ("kitti-tracking", "kitti-raw", "argoverse")]
+        project,
+        [real_data / name for name in ("kitti-tracking", "kitti-raw", "argoverse")],
+        test_logs=["sample-log"],
     )
     lidarloop.select(project, 150)
     lidarloop.ingest_from_truth(project)

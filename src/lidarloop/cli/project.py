@@ -79,9 +79,9 @@ def select(
     warn(chosen.warnings)
     regions, scenes = chosen.regions, {region.scene for region in chosen.regions}
     typer.echo(
-        f"Round {chosen.round}: {len(regions)} regions in {len(scenes)} scenes, "
-        f"by {chosen.strategy}. Expect about {sum(r.estimated_labels for r in regions):.0f} labels "
-        f"and {hours(sum(r.estimated_s for r in regions))} hours of labelling."
+        f"Round {chosen.round}, by {chosen.strategy}. Regions: {len(regions)}. "
+        f"Scenes: {len(scenes)}. Expect about {sum(r.estimated_labels for r in regions):.0f} "
+        f"labels and {hours(sum(r.estimated_s for r in regions))} hours of labelling."
     )
 
 

@@ -13,6 +13,8 @@ class Round(Result):
 
     regions: int
     labels: int
+    owned_labels: int = 0
+    """Those of `labels` that the user already had."""
     spent_s: float
     """Labeller time, at the prices in the settings."""
     estimated_labels: float
@@ -49,7 +51,7 @@ class Run(Result):
     seed: int
     route: Route
     rounds: tuple[Round, ...] = ()
-    """The rounds that were labelled, in order."""
+    """In order, up to the last that was labelled."""
     open_regions: int = 0
     """Regions that a project has selected and that are not delivered yet."""
     selection: SelectionStatistics | None = None

@@ -49,13 +49,19 @@ def warnings(results: Results) -> list[str]:
 
 def _outcome(series: Series, results: Results) -> Iterator[str]:
     """What the leading series bought, and the model that came of it."""
-    labels = counted(series.total(lambda r: r.labels), "label")
+    labels = counted(series.total(lambda r: r.labels - r.owned_labels), "label")
+    owned = series.total(lambda r: r.owned_labels)
     time = duration(series.total(lambda r: r.spent_s))
     seeds = f" (the mean of {len(series.runs)} seeds)" if len(series.runs) > 1 else ""
     opening = _OPENINGS[results.data.origin]
     yield (
         f"{opening}{'the' if opening else 'The'} {series.strategy} strategy bought {labels} "
         f"for {time} of labeller time{seeds}."
+        + (
+            f" The project also holds {counted(owned, 'label')} that came with its logs."
+            if owned
+            else ""
+        )
     )
     index = series.last_scored
     if index is None:
@@ -105,8 +111,8 @@ def _saving(series: Sequence[Series]) -> Iterator[str]:
     drawn_s, iou = own.total(lambda r: r.drawn_s), own.mean(lambda r: r.label_iou)
     way = "lifting 2D boxes" if own.route is Route.LIFT else "correcting pre-labels"
     yield (
-        f"At the set prices, {way} took {duration(spent_s)}; drawing the same labels in 3D "
-        f"would have taken {duration(drawn_s)}, {number(drawn_s / spent_s, 1)} times as long."
+        f"At the set prices and by {way}, the labels took {duration(spent_s)}; drawing them all in "
+        f"3D would have taken {duration(drawn_s)}, {number(drawn_s / spent_s, 1)} times as long."
         + (
             ""
             if iou is None

@@ -17,6 +17,7 @@ from lidarloop.project import KnownLog, Region, Store, write_settings
 from lidarloop.scene.coverage import NOWHERE, surface
 from lidarloop.scene.truth import Recording
 from lidarloop.staging import staged_folder
+from lidarloop.workflows.campaign import OWNED
 from lidarloop.workflows.config import Config
 from lidarloop.workflows.labeller import SimulatedLabeller
 from lidarloop.workflows.projects import SETTINGS_FILE, STORE_FILE, Project, is_same, open_project
@@ -24,15 +25,13 @@ from lidarloop.workflows.sources import (
     Where,
     fingerprint,
     listed,
+    middle_ns,
     notes_of,
     renamed,
     second_id,
     truths_of,
 )
 from lidarloop.workflows.split import hold_out
-
-OWNED = "owned"
-"""Stands as the strategy of a round of labels that the user already had."""
 
 _SLIVER_M2 = 1e-6
 
@@ -99,16 +98,16 @@ def _add(
         recording.verify()
         log, source = recording.log, os.path.normpath(path.absolute())
         from_project = Path(os.path.relpath(source, project.folder.resolve())).as_posix()
-        first_ns = int(log.timestamps_ns[0])
-        return KnownLog(log.id, log.id, source, from_project, fingerprint(log), first_ns, None)
+        return KnownLog(
+            log.id, log.id, source, from_project, fingerprint(log), middle_ns(log), None
+        )
 
     seen = list(tracked(in_parallel(describe, given), len(given), "Reading logs", progress))
     with project.store.transaction():
         known = {log.id: log for log in project.store.logs()}
         entries = _identified(project, seen, [recording for _, recording in given])
-        new = [recording.log for id, (_, recording) in entries.items() if id not in known]
-        earlier = [log.held_out_from_ns for log in known.values()]
-        held_out = hold_out(new, earlier, project.config.held_out_share, test_logs)
+        new = {r.log: log.fingerprint for id, (log, r) in entries.items() if id not in known}
+        held_out = hold_out(new, list(known.values()), project.config.held_out_share, test_logs)
         project.store.put_logs(
             replace(log, held_out_from_ns=held_out.get(id)) for id, (log, _) in entries.items()
         )
@@ -136,7 +135,8 @@ def _identified(
         by_name[log.name].append(log)
         if log.id not in still_there:
             lost[log.fingerprint].append(log)
-    taken, entries = {log.id for log in known}, {}
+    taken = {log.id for log in known}
+    entries: dict[str, tuple[KnownLog, Recording]] = {}
     for log, recording in zip(seen, recordings, strict=True):
         same = [other for other in by_name[log.name] if is_same(other, recording.log)]
         if same or lost[log.fingerprint]:
@@ -145,7 +145,7 @@ def _identified(
             id = second_id(log.name, log.fingerprint) if log.name in taken else log.name
         taken.add(id)
         by_name[log.name].append(replace(log, id=id))
-        entries[id] = replace(log, id=id), renamed(recording, id)
+        entries.setdefault(id, (replace(log, id=id), renamed(recording, id)))
     return entries
 
 

@@ -1,5 +1,6 @@
 """From a pool and a model to the regions that are worth buying."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
@@ -12,8 +13,8 @@ from lidarloop.errors import InputError
 from lidarloop.parallel import in_parallel
 from lidarloop.perception.blobs import ACTORS_PER_BLOB, blobs
 from lidarloop.progress import Progress, silent, tracked
-from lidarloop.project import Region, RoundTotals
-from lidarloop.scene import FUTURE_S, NS_PER_S, Area, Scene
+from lidarloop.project import Region, RoundTotals, Store
+from lidarloop.scene import FUTURE_S, NS_PER_S, Area, Coverage, Scene, SceneKey
 from lidarloop.scene.candidates import Candidates
 from lidarloop.scene.coverage import NOWHERE, surface
 from lidarloop.selection import Strategy, buying_order, candidates_of
@@ -37,7 +38,7 @@ def ranked_regions(
     progress: Progress = silent,
 ) -> Iterator[Region]:
     """Every region that is still for sale, best first, with what it is expected to cost."""
-    config, scenes, bought = campaign.config, campaign.split.pool, campaign.store.bought()
+    config, scenes, bought = campaign.config, campaign.split.pool, _sold(campaign.store, route)
     if route is Route.LIFT and not any(scene.log.cameras for scene in scenes):
         raise InputError("The lift route needs a camera, and these logs have none. Use draw.")
 
@@ -107,6 +108,21 @@ def affordable(regions: Iterable[Region], budget: Budget) -> list[Region]:
 def cameras_view(scene: Scene, range_m: float) -> Area:
     """The ground that some camera faces, out to the corners of a grid of that range."""
     return shapely.union_all([camera.view(2 * range_m) for camera in scene.log.cameras.values()])
+
+
+def _sold(store: Store, route: Route) -> dict[SceneKey, Area]:
+    """The ground that is not for sale. What a 2D task left hidden can still be labelled in 3D."""
+    sold = store.bought()
+    if route is not Route.LIFT:
+        regions = defaultdict(list)
+        for region in store.labelled().values():
+            regions[region.scene].append(region)
+        lifted = [key for key, own in regions.items() if any(r.route is Route.LIFT for r in own)]
+        coverage = store.coverage() if lifted else {}
+        for key in lifted:
+            in_3d = [region.area for region in regions[key] if region.route is not Route.LIFT]
+            sold[key] = shapely.union_all([coverage.get(key, Coverage()).anywhere, *in_3d])
+    return sold
 
 
 def _on_offer(campaign: Campaign, scene: Scene, route: Route) -> Area:

@@ -26,7 +26,7 @@ from lidarloop.workflows.config import Config
 from lidarloop.workflows.evaluation import Exam
 from lidarloop.workflows.labeller import SimulatedLabeller
 from lidarloop.workflows.learning import exam_of, learn, sit
-from lidarloop.workflows.sources import Data, Where, notes_of, open_data, truths_of
+from lidarloop.workflows.sources import Data, Where, fingerprints, notes_of, open_data, truths_of
 from lidarloop.workflows.split import Split, hold_out
 from lidarloop.workflows.summary import describe, pictures_of, run_of, write_results
 
@@ -127,7 +127,8 @@ class Plan:
                 f"Log {unlabelled[0]} has no 3D labels. An experiment needs them to play the "
                 "labeller. For unlabelled logs, start a project with `lidarloop init`."
             )
-        held_out = hold_out(list(logs.values()), [], config.held_out_share, self.test_logs)
+        marks = fingerprints(logs.values())
+        held_out = hold_out(marks, [], config.held_out_share, self.test_logs)
         split = Split.of(logs.values(), held_out, config.scene_rate_hz)
         exam = exam_of(split, truths, config, progress)
         if not (split.pool and exam.scenes):

@@ -24,7 +24,7 @@ from lidarloop.staging import staged_file
 from lidarloop.training import best_device, one_thread, seeded
 from lidarloop.workflows.lifter_lessons import lesson, projected_images
 from lidarloop.workflows.lifting import boxed_images, chosen_lifter
-from lidarloop.workflows.sources import Data, Where, open_data
+from lidarloop.workflows.sources import Data, Where, fingerprints, open_data
 from lidarloop.workflows.split import hold_out
 
 _BOXES_A_STREET = 20
@@ -183,7 +183,9 @@ def _real_examples(
     jobs = [(log, image) for log, images in by_log if log.id in labels for image in images]
     jobs = jobs[:: math.ceil(len(jobs) / _MOST_IMAGES) or 1]
     used = {log.id: log for log, _ in jobs}
-    from_ns = hold_out(list(used.values()), (), _HELD_OUT_SHARE, _among(test_logs, used, labels))
+    from_ns = hold_out(
+        fingerprints(used.values()), (), _HELD_OUT_SHARE, _among(test_logs, used, labels)
+    )
 
     def examples(numbered: tuple[int, tuple[Log, BoxedImage]]) -> Examples:
         group, (log, image) = numbered

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lidarloop.costs import Route
 from lidarloop.errors import InputError
 from lidarloop.metrics import Scores
 from lidarloop.progress import Progress, silent
@@ -11,7 +12,7 @@ from lidarloop.report import Results
 from lidarloop.scene.truth import Recording
 from lidarloop.selection import DEFAULT_STRATEGY
 from lidarloop.staging import staged_file, staged_folder
-from lidarloop.workflows.campaign import generator
+from lidarloop.workflows.campaign import OWNED, generator, last_delivered
 from lidarloop.workflows.evaluation import Exam
 from lidarloop.workflows.learning import exam_of, learn, sit
 from lidarloop.workflows.projects import Project, is_same, open_project
@@ -35,8 +36,7 @@ def train(
 ) -> Path:
     """Train on every label so far, from the weights of the round before, and give the new file."""
     with open_project(project) as opened:
-        delivered = [r.number for r in opened.store.rounds() if r.regions > r.waiting]
-        number = max(delivered, default=0)
+        number = last_delivered(opened.store.rounds())
         training = opened.config.with_steps(steps).training
         start, rng = opened.newest_model(before=number), generator(seed, number, "train")
         model = learn(opened.campaign, training, start, rng, progress)
@@ -66,7 +66,7 @@ def evaluate(project: Where, on: Data | None = None, *, progress: Progress = sil
                 "Give other labelled data with --on."
             )
         (scores,) = exam.score(sit(exam, [model], opened.config.grid, progress=progress))
-        warnings = split.warnings()
+        warnings = split.warnings() + (opened.warnings() if on is None else [])
         if on is not None and split.pool:
             warnings.append(
                 f"{len(split.pool)} scenes are left out, as their logs were trained on."
@@ -88,10 +88,10 @@ def write_report(project: Where, *, progress: Progress = silent) -> Results:
                 warnings += campaign.split.warnings()
             else:
                 warnings.append("No held-out scene has 3D labels, so the models are not scored.")
-        latest = [r for r in rounds if r.regions > r.waiting][-1:] or rounds[-1:]
-        strategy, route = (
-            (latest[0].strategy, latest[0].route) if latest else (DEFAULT_STRATEGY, "draw")
-        )
+        ordered = [r for r in rounds if r.strategy != OWNED and r.regions]
+        ordered = [r for r in ordered if r.regions > r.waiting] or ordered
+        strategy = ordered[-1].strategy if ordered else DEFAULT_STRATEGY
+        route = next((r.route for r in reversed(ordered) if r.route != Route.DRAW), Route.DRAW)
         results = Results(
             title=f"Project {opened.folder.resolve().name}",
             data=describe(campaign.split, tested),

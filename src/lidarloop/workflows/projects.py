@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,16 +33,22 @@ class Project:
     folder: Path
     config: Config
     store: Store
+    _listings: dict[Path, dict[str, Recording] | InputError] = field(
+        default_factory=dict, repr=False
+    )
 
     @cached_property
     def recordings(self) -> dict[str, Recording]:
         """By the project's ids. A log of which nothing was bought may have been deleted."""
         found, in_use = self.found(), self.store.logs_in_use()
         for known in self.store.logs():
-            if known.id not in found and (known.id in in_use or not any(self._places(known))):
+            listings = [self._listing(place) for place in self._places(known)]
+            readable = any(isinstance(listing, dict) for listing in listings)
+            if known.id not in found and (known.id in in_use or not readable):
+                causes = [f"{cause} " for cause in listings if isinstance(cause, InputError)]
+                cause = causes[-1] if causes else f"Log {known.name} is not at {known.source}. "
                 raise InputError(
-                    f"Log {known.name} is not at {known.source}. If the data has moved, run "
-                    f"`lidarloop add {self.folder} NEW_FOLDER`."
+                    f"{cause}If the data has moved, run `lidarloop add {self.folder} NEW_FOLDER`."
                 )
         return found
 
@@ -63,15 +69,13 @@ class Project:
 
     def found(self) -> dict[str, Recording]:
         """The logs that are where they were last seen, or have moved along with the project."""
-
-        @cache
-        def logs_at(place: Path) -> dict[str, Recording]:
-            return {recording.log.id: recording for recording in formats.read(place)}
-
         found = {}
         for known in self.store.logs():
+            listings = (self._listing(place) for place in self._places(known))
             there = [
-                logs_at(p)[known.name] for p in self._places(known) if known.name in logs_at(p)
+                logs[known.name]
+                for logs in listings
+                if isinstance(logs, dict) and known.name in logs
             ]
             if len(there) > 1:
                 there.sort(key=lambda recording: not is_same(known, recording.log))
@@ -102,6 +106,15 @@ class Project:
 
     def newest_model(self, before: int | None = None) -> "Model | None":
         return next((model for _, model in self.models(before)), None)
+
+    def _listing(self, place: Path) -> dict[str, Recording] | InputError:
+        """The logs there by name, or why there are none. That matters only if one is not found."""
+        if place not in self._listings:
+            try:
+                self._listings[place] = {r.log.id: r for r in formats.read(place)}
+            except InputError as error:
+                self._listings[place] = error
+        return self._listings[place]
 
     def _places(self, known: KnownLog) -> list[Path]:
         """The folders, of the two where the log may be, that exist."""

@@ -60,7 +60,9 @@ def select(
                 f"Round {len(rounds)} still waits for {rounds[-1].waiting} regions. Run "
                 "`lidarloop ingest` when they come, or `lidarloop cancel` to give them up."
             )
-        model = opened.newest_model() if ranking.needs_model else None
+        model = opened.newest_model() if ranking.needs_model or way is Route.CORRECT else None
+        if way is Route.CORRECT and model is None:
+            raise InputError("The correct route needs a model's pre-labels. Draw a round first.")
         if ranking.needs_model and model is None:
             warnings.append(f"{strategy} needs a trained model, so this round is chosen by chance.")
             ranking = FIRST_ROUND

@@ -1,7 +1,7 @@
 """Opening several data sets together, and telling logs apart."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TypeAlias, TypeVar
 from lidarloop import formats
 from lidarloop.errors import InputError
 from lidarloop.formats.faults import NotedRecording
+from lidarloop.parallel import in_parallel
 from lidarloop.scene import Log
 from lidarloop.scene.truth import Recording, Truth
 
@@ -42,9 +43,18 @@ def open_data(data: Data) -> list[Recording]:
 
 
 def fingerprint(log: Log, timestamp_ns: int | None = None) -> str:
-    """A hash of one sweep, by default the first, by which a log is known under any name."""
-    sweep = log.sweep(int(log.timestamps_ns[0]) if timestamp_ns is None else timestamp_ns)
+    """A hash of one sweep, by which a log is known under any name."""
+    sweep = log.sweep(middle_ns(log) if timestamp_ns is None else timestamp_ns)
     return hashlib.sha256(sweep.points.astype("<f4").tobytes()).hexdigest()[:32]
+
+
+def middle_ns(log: Log) -> int:
+    """The sweep to fingerprint. It survives trimming, and moves if the frames are timed anew."""
+    return int(log.timestamps_ns[len(log.timestamps_ns) // 2])
+
+
+def fingerprints(logs: Collection[Log]) -> dict[Log, str]:
+    return dict(zip(logs, in_parallel(fingerprint, logs), strict=True))
 
 
 def second_id(name: str, fingerprint: str) -> str:

@@ -1,6 +1,5 @@
 """Which scenes may be bought, and which are kept for testing."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from lidarloop.errors import InputError
+from lidarloop.project import KnownLog
 from lidarloop.scene import Log, Scene
 
 WHOLE_LOG = -(2**63)
@@ -18,27 +18,41 @@ _ENOUGH_TEST_LOGS = 3
 
 
 def hold_out(
-    new: Sequence[Log], earlier: Collection[int | None], share: float, named: Collection[str] = ()
+    new: Mapping[Log, str], earlier: Sequence[KnownLog], share: float, named: Collection[str] = ()
 ) -> dict[str, int | None]:
-    """For each new log, the time from which it is held out, or None.
+    """For each new log, given with its fingerprint, the time from which it is held out, or None.
 
-    Whole logs are set aside, since neighbouring scenes show the same actors. They are the `named`
-    ones or else, picked by a hash of their ids, as many as keep up the share among these and the
-    `earlier` logs. An only log gives up its end.
+    Whole logs are set aside, since neighbouring scenes show the same actors: the `named` ones, or
+    else as many as keep up the share among these and the `earlier` logs. Copies of one recording
+    stay on one side. An only recording gives up its end.
     """
-    ids = sorted((log.id for log in new), key=lambda id: hashlib.sha256(id.encode()).digest())
-    if unknown := sorted(set(named) - set(ids)):
-        examples = ", ".join(sorted(ids)[:5]) or "none"
+    if unknown := sorted(set(named) - {log.id for log in new}):
+        examples = ", ".join(sorted(log.id for log in new)[:5]) or "none"
         raise InputError(f"There is no new log {unknown[0]!r} to hold out. There are: {examples}.")
-    total = len(new) + len(earlier)
-    if share and not named and total == 1 == len(new):
-        times = new[0].timestamps_ns
-        first = min(int(len(times) * (1 - share)), len(times) - 1)
-        return {ids[0]: int(times[first]) if first else None}
-    wanted = min(max(round(share * total), share > 0), total - 1)
-    missing = wanted - sum(time_ns is not None for time_ns in earlier)
-    chosen = set(named or ids[: max(missing, 0)])
-    return {id: WHOLE_LOG if id in chosen else None for id in ids}
+    sides = {known.fingerprint: known.held_out_from_ns for known in earlier}
+    recordings = {mark: log for log, mark in new.items() if mark not in sides}
+    total = len(sides) + len(recordings)
+    if named:
+        sides |= {
+            mark: WHOLE_LOG for log, mark in new.items() if log.id in named and mark in recordings
+        }
+        if not earlier and len(sides) == total:
+            raise InputError("--test would hold out every log, and leave nothing to buy.")
+    elif share and total == 1 and recordings:
+        ((mark, log),) = recordings.items()
+        first = min(int(len(log.timestamps_ns) * (1 - share)), len(log.timestamps_ns) - 1)
+        sides[mark] = int(log.timestamps_ns[first]) if first else None
+    elif share:
+        missing = min(max(round(share * total), 1), total - 1) - list(sides.values()).count(
+            WHOLE_LOG
+        )
+        half = sum(len(log.timestamps_ns) for log in recordings.values()) / 2
+        # A hash picks them, but never the log that is most of the data while there is another.
+        order = sorted(
+            recordings, key=lambda mark: (len(recordings[mark].timestamps_ns) > half, mark)
+        )
+        sides |= dict.fromkeys(order[: max(missing, 0)], WHOLE_LOG)
+    return {log.id: sides.get(mark) for log, mark in new.items()}
 
 
 @dataclass(frozen=True)
@@ -57,7 +71,8 @@ class Split:
             from_ns = held_out_from_ns[log.id]
             for scene in log.scenes(rate_hz):
                 (pool if from_ns is None or scene.timestamp_ns < from_ns else test).append(scene)
-        return cls(pool, test)
+        # The end of a log that is trained on is a poor test, so it is only a last resort.
+        return cls(pool, [s for s in test if held_out_from_ns[s.log.id] == WHOLE_LOG] or test)
 
     @property
     def test_sample(self) -> list[Scene]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from lidarloop.geometry import iou_3d
 from lidarloop.metrics import Scores, selection_statistics
+from lidarloop.metrics.results import mean
 from lidarloop.perception.model import Model
 from lidarloop.report import Data, Picture, Results, Round, Run, render
 from lidarloop.scene import IGNORED, NS_PER_S, Labels, Scene
 from lidarloop.scene.truth import Truth
-from lidarloop.workflows.campaign import Campaign
+from lidarloop.workflows.campaign import OWNED, Campaign, last_delivered
 from lidarloop.workflows.evaluation import plan_for
 from lidarloop.workflows.split import Split
 
@@ -56,14 +57,13 @@ def run_of(
     )
     bought_in = np.concatenate([[], *(purchase.round for purchase in purchases)])
     rounds = []
-    for last in totals:
-        if last.regions > last.waiting:
-            so_far = {
-                name: sum(getattr(t, name) for t in totals[: last.number]) for name in _SUMMED
-            }
-            ious = agreement[bought_in <= last.number] if agreement is not None else np.empty(0)
-            label_iou = float(np.mean(ious)) if len(ious) else None
-            rounds.append(Round(**so_far, label_iou=label_iou, scores=scores.get(last.number)))
+    for number in range(1, last_delivered(totals) + 1):
+        sums = {name: sum(getattr(t, name) for t in totals[:number]) for name in _SUMMED}
+        owned = sum(t.labels for t in totals[:number] if t.strategy == OWNED)
+        ious = agreement[bought_in <= number] if agreement is not None else np.empty(0)
+        rounds.append(
+            Round(**sums, owned_labels=owned, label_iou=mean(ious), scores=scores.get(number))
+        )
     points = [p.labels.boxes.count_points(p.scene.sweep().points) for p in purchases]
     return Run.model_validate(
         {
