@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -138,6 +139,13 @@ def test_openpcdet_gets_the_project_s_class_names_and_no_empty_file(cli, tmp_pat
     files = [path.read_text().splitlines() for path in tmp_path.glob("out/labels/*")]
     assert min(map(len, files)) > 0
     assert {row.split(" ")[7] for rows in files for row in rows} <= set(Classes().names)
+
+
+def test_a_renamed_class_is_exported_under_its_new_name(tmp_path, simulated):
+    settings = shutil.copytree(simulated[0], tmp_path / "project") / SETTINGS_FILE
+    settings.write_text(settings.read_text().replace("\nvehicle = [", '\nauto = ["vehicle",'))
+    export(settings.parent, tmp_path / "out", "openpcdet")
+    assert any(" auto\n" in path.read_text() for path in tmp_path.glob("out/labels/*"))
 
 
 def test_whole_sweeps_come_with_their_coverage_and_a_warning(cli, tmp_path, simulated):

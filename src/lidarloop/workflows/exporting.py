@@ -70,12 +70,12 @@ def export(
 def _bought(project: Project, dropped: Counter[str], *, every_class: bool) -> _Areas:
     """Where each scene is labelled for all classes. Unless `every_class`, that may be nowhere."""
     areas: _Areas = defaultdict(dict)
-    for key, coverage in project.store.coverage().items():
+    for scene, _, coverage in project.campaign.labelled():
         area = surface(
             shapely.intersection_all(list({coverage[n] for n in project.config.classes}))
         )
         if area.area or not every_class:
-            areas[key.log][key.timestamp_ns] = area
+            areas[scene.log.id][scene.timestamp_ns] = area
         elif coverage.anywhere.area:
             dropped["scenes that are not labelled for every class"] += 1
     if not areas:

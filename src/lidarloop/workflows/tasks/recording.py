@@ -13,7 +13,7 @@ from lidarloop.geometry import Bools
 from lidarloop.project import Delivered, Held, Region
 from lidarloop.scene import IGNORED, Area, Coverage, Observations, SceneKey
 from lidarloop.workflows.campaign import Campaign
-from lidarloop.workflows.tasks import identity
+from lidarloop.workflows.tasks import identity, protocol
 from lidarloop.workflows.tasks.allotting import allot
 from lidarloop.workflows.tasks.clips import Clip, Work, work_in
 from lidarloop.workflows.tasks.findings import Finding, Findings
@@ -50,7 +50,9 @@ class Recorder:
                 self._note_late(region, clip.name_of(id))
         if changed:
             self.findings.note(Finding.REMOVED, clip.places(_removed(clip, held, work, changed)))
-            self.findings.note(Finding.UNCOVERED, {*self.campaign.config.classes} - {*clip.classes})
+            classes = self.campaign.config.class_map()
+            asked = protocol.kinds_of(np.array(clip.classes), classes)
+            self.findings.note(Finding.UNCOVERED, {*classes.names} - {*asked})
             lacking = (frame.name for t, frame in clip.frames.items() if t not in clip.returned)
             self.findings.note(Finding.SHORT, lacking)
             self.findings.note(Finding.UNFOLLOWED, clip.places(self._unfollowed(clip, work)))
