@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from lidarloop.geometry import Ints
+from lidarloop.geometry import Bools, Ints
 
 NS_PER_S = 1_000_000_000
 STEP_S = 0.5
 STEPS = 10
 FUTURE_S = STEP_S * np.arange(1, STEPS + 1)
 """(STEPS,): how long after its scene each step of a future lies."""
+
+_HORIZON_NS = round((STEPS + 0.7) * STEP_S * NS_PER_S)
+
+
+def in_future(timestamps_ns: Ints, scene_ns: int) -> Bools:
+    """Which times are needed for the scene's future. Sweeps may fall just after its last step."""
+    return (timestamps_ns > scene_ns) & (timestamps_ns < scene_ns + _HORIZON_NS)
 
 
 def nearest(timestamps_ns: Ints, wanted_ns: Ints) -> Ints:

@@ -12,16 +12,14 @@ from lidarloop.geometry import Bools, iou_bev
 from lidarloop.project import Delivered, Region
 from lidarloop.scene import (
     IGNORED,
-    NS_PER_S,
     STEP_S,
-    STEPS,
     Area,
     Coverage,
     Observations,
     Scene,
     SceneKey,
 )
-from lidarloop.scene.clock import key_times
+from lidarloop.scene.clock import in_future, key_times
 from lidarloop.scene.coverage import surface, within
 from lidarloop.scene.truth import Truth
 from lidarloop.workflows import labeller_2d
@@ -131,5 +129,4 @@ def _future_times(scene: Scene, truth: Truth) -> np.ndarray:
     if scene.log.trajectory is None:
         return np.empty(0, np.int64)
     times = key_times(truth.timestamps_ns, STEP_S, int(scene.log.timestamps_ns[0]))
-    steps = (times - scene.timestamp_ns) / (STEP_S * NS_PER_S)
-    return times[(steps > 0) & (steps < STEPS + 0.7)]
+    return times[in_future(times, scene.timestamp_ns)]

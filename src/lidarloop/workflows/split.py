@@ -1,5 +1,6 @@
 """Which scenes may be bought, and which are kept for testing."""
 
+import hashlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -47,10 +48,13 @@ def hold_out(
             WHOLE_LOG
         )
         half = sum(len(log.timestamps_ns) for log in recordings.values()) / 2
-        # A hash picks them, but never the log that is most of the data while there is another.
-        order = sorted(
-            recordings, key=lambda mark: (len(recordings[mark].timestamps_ns) > half, mark)
-        )
+
+        def turn(mark: str) -> tuple[bool, bytes]:
+            """By a hash of the id, but a log that is most of the data comes last."""
+            log = recordings[mark]
+            return len(log.timestamps_ns) > half, hashlib.sha256(log.id.encode()).digest()
+
+        order = sorted(recordings, key=turn)
         sides |= dict.fromkeys(order[: max(missing, 0)], WHOLE_LOG)
     return {log.id: sides.get(mark) for log, mark in new.items()}
 

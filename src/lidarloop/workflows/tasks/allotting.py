@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 
 from lidarloop.geometry import Bools, Ints
+from lidarloop.scene.clock import in_future
 from lidarloop.workflows.tasks import protocol
 from lidarloop.workflows.tasks.clips import Clip, Work
 from lidarloop.workflows.tasks.findings import Finding, Findings
@@ -26,7 +27,7 @@ def allot(clip: Clip, work: Work, findings: Findings) -> tuple[dict[int, Ints], 
     on_step = np.isin(seen.timestamp_ns, steps)
     for id in clip.finished_regions:
         own, time = owner == id, clip.regions[id].scene.timestamp_ns
-        ahead = on_step & protocol.in_future(seen.timestamp_ns, time)
+        ahead = on_step & in_future(seen.timestamp_ns, time)
         future = ahead & np.isin(seen.actor, seen.actor[own]) & ~work.settled
         rows_of[id] = np.concatenate([np.flatnonzero(own), np.flatnonzero(future)])
         taken |= own | future
@@ -39,7 +40,7 @@ def _add_rest(
     """Give what else was drawn to the scene before it, unless an unfinished scene may claim it."""
     seen, rest = work.observations, left & ~work.untouched & ~work.copy
     for time in {region.scene.timestamp_ns for region in clip.regions.values()} - {*clip.finished}:
-        pending = (seen.timestamp_ns == time) | protocol.in_future(seen.timestamp_ns, time)
+        pending = (seen.timestamp_ns == time) | in_future(seen.timestamp_ns, time)
         findings.note(Finding.UNFINISHED, clip.places(seen[rest & pending]))
         rest &= ~pending
     findings.note(Finding.UNASKED, clip.places(seen[rest]))

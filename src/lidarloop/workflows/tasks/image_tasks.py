@@ -14,6 +14,7 @@ from lidarloop.geometry import Ints
 from lidarloop.progress import Progress, tracked
 from lidarloop.project import SentFrame, SentTask
 from lidarloop.scene import Image, Observations, Scene, SceneKey
+from lidarloop.scene.clock import in_future
 from lidarloop.workflows.campaign import Campaign
 from lidarloop.workflows.tasks import protocol
 from lidarloop.workflows.tasks.painting import Highlight
@@ -64,7 +65,7 @@ def _images_of(
             if seen:
                 last_seen_ns[camera] = key.timestamp_ns
             since_ns = last_seen_ns.get(camera, key.timestamp_ns)
-            wanted = seen or protocol.in_future(np.array(key.timestamp_ns), since_ns)
+            wanted = seen or in_future(np.array(key.timestamp_ns), since_ns)
             if wanted and item.name not in sent:  # A slow camera gives two sweeps one image.
                 sent.add(item.name)
                 yield key, camera, item, seen

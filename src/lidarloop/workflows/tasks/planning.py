@@ -15,6 +15,7 @@ from lidarloop.geometry import iou_bev
 from lidarloop.progress import Progress, tracked
 from lidarloop.project import Region, SentFrame, SentTask
 from lidarloop.scene import Area, Observations, Scene, SceneKey
+from lidarloop.scene.clock import in_future
 from lidarloop.scene.coverage import within
 from lidarloop.workflows.campaign import Campaign
 from lidarloop.workflows.tasks import protocol
@@ -76,7 +77,7 @@ def clips_of(campaign: Campaign, order: Order) -> Iterator[list[SceneKey]]:
         for _, time in scenes:
             if not clips or time > max(clips[-1]):
                 clips.append(set())
-            clips[-1] |= {time, *steps[protocol.in_future(steps, time)].tolist()}
+            clips[-1] |= {time, *steps[in_future(steps, time)].tolist()}
         yield from ([SceneKey(log, time) for time in sorted(clip)] for clip in clips)
 
 

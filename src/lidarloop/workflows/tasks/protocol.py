@@ -11,8 +11,8 @@ from enum import Enum, auto
 
 import numpy as np
 
-from lidarloop.geometry import Bools, Boxes, Ints, Texts
-from lidarloop.scene import IGNORED, NS_PER_S, STEP_S, STEPS, Classes, Log, Observations
+from lidarloop.geometry import Boxes, Ints, Texts
+from lidarloop.scene import IGNORED, STEP_S, Classes, Log, Observations
 from lidarloop.scene.classes import plain_name
 
 TODO, DONE = "todo", "done"
@@ -24,7 +24,6 @@ IGNORABLE = (IGNORE, "dontcare")
 _MARKER = Boxes.upright([0, 0, 4], [1, 1, 1], 0)
 """Over the recording vehicle, where no actor can be."""
 _FRAME_NAME = re.compile(r"r\d+-t\d+-[0-9a-f]{8}-\d{5,}")
-_HORIZON_NS = round((STEPS + 0.7) * STEP_S * NS_PER_S)
 
 
 class Mark(Enum):
@@ -80,11 +79,6 @@ def steps_of(log: Log) -> Ints:
     """The times at which actors are followed: one clock a log, so that scenes share frames."""
     scenes = [] if log.trajectory is None else log.scenes(1 / STEP_S)
     return np.array([scene.timestamp_ns for scene in scenes], np.int64)
-
-
-def in_future(timestamps_ns: Ints, scene_ns: int) -> Bools:
-    """Which times are needed for the scene's future. Sweeps may fall just after its last step."""
-    return (timestamps_ns > scene_ns) & (timestamps_ns < scene_ns + _HORIZON_NS)
 
 
 def _plain(names: Iterable[str]) -> Texts:
