@@ -12,7 +12,6 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats.files import read_json, reading
-from lidarloop.formats.optics import is_rotation, nearest_rotation
 from lidarloop.geometry import Boxes, Floats, Pose
 from lidarloop.geometry.pose import rotation_from_angles
 from lidarloop.scene import Observations
@@ -21,6 +20,9 @@ MAX_FILE_BYTES = 2**30
 MAX_BOXES = 20_000
 """In one frame. A crowded street has a few hundred."""
 MAX_METRES = 1e7
+MAX_ANGLE_RAD = 4 * math.pi
+"""Tools and detectors go past one turn, but not past two: such an angle is in degrees."""
+IN_DEGREES = "an angle is over two turns, so it looks like degrees where radians are expected"
 MAX_NAME = 1000
 """Characters in the name of a class or an actor."""
 
@@ -126,17 +128,6 @@ def numbers(values: Sequence[Any], count: int) -> Floats:
     return np.array(parsed)
 
 
-def pose_of(matrix: Any) -> Pose:
-    """From 12 or 16 numbers, row by row. Rounding is taken out of the rotation."""
-    values = np.array(matrix, np.float64).ravel()
-    if len(values) not in (12, 16) or not np.isfinite(values).all():
-        raise ValueError("a transform does not have 12 or 16 finite numbers")
-    rows = values.reshape(-1, 4)
-    if not is_rotation(rows[:3, :3]) or not np.allclose(rows[3:], [0, 0, 0, 1]):
-        raise ValueError("a transform is not a rotation and a translation, row by row")
-    return Pose(nearest_rotation(rows[:3, :3]), rows[:3, 3])
-
-
 def quaternion_pose(wxyz: Floats, translation: Floats) -> Pose:
     if abs(np.linalg.norm(wxyz) - 1) > 0.05:
         raise ValueError("a rotation is not a unit quaternion")
@@ -150,6 +141,8 @@ def matrix_of(pose: Pose) -> list[float]:
 
 def xyz_pose(centre: Floats, angles_rad: Floats) -> Pose:
     """From the angles of Rx Ry Rz: the order of three.js, and so of CVAT and SUSTechPOINTS."""
+    if np.abs(angles_rad).max() > MAX_ANGLE_RAD:
+        raise ValueError(IN_DEGREES)
     return Pose(np.swapaxes(rotation_from_angles(-angles_rad), -1, -2), centre)
 
 

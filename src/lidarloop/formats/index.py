@@ -11,10 +11,10 @@ import numpy as np
 import shapely
 
 from lidarloop.errors import InputError
-from lidarloop.formats.cuboids import pose_of
 from lidarloop.formats.files import read_text, reading
 from lidarloop.formats.frames import Frame
 from lidarloop.formats.naming import place
+from lidarloop.formats.optics import pose_of
 from lidarloop.geometry import Floats, Pose
 from lidarloop.parallel import in_parallel
 from lidarloop.scene import Area, Sweep

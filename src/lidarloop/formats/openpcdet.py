@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lidarloop.formats.cuboids import Collector, LabelledFrame, numbers, refuse_huge
+from lidarloop.formats.cuboids import Collector, LabelledFrame, numbers, refuse_huge, xyz_pose
 from lidarloop.formats.files import child, files_in, has_files, read_text
 from lidarloop.formats.frame_sets import FrameSet
 from lidarloop.formats.frames import Frame, count_scores, count_tilted, counting_unused, flat_frames
@@ -16,7 +16,6 @@ from lidarloop.formats.kitti.rows import fields_of, is_number
 from lidarloop.formats.labelled import LabelledLog
 from lidarloop.formats.naming import one_word, place
 from lidarloop.formats.training_sets import ImageSets, xyzi
-from lidarloop.geometry import Pose
 from lidarloop.scene import Observations, Sweep
 from lidarloop.scene.truth import Recording
 
@@ -53,7 +52,7 @@ def read_frame(path: Path) -> LabelledFrame:
             if len(row) not in _ROW_LENGTHS:
                 raise ValueError(f"{len(row)} columns, where x y z dx dy dz heading name are 8")
             values, (name, *score) = numbers(row[:7], 7), sorted(row[7:], key=is_number)
-            pose = Pose.from_angles([0, 0, values[6]], values[:3])
+            pose = xyz_pose(values[:3], np.array([0, 0, values[6]]))
             collector.add("", name, pose, values[3:6], *score)
     return collector.frame()
 

@@ -1,6 +1,7 @@
 """Cameras and mounts from the numbers that calibration tools give. For use inside `reading`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,19 @@ def nearest_rotation(matrices: Floats) -> Floats:
     """With a file's few digits a rotation is not exact, and boxes would creep."""
     left, _, right = np.linalg.svd(matrices)
     return left @ right
+
+
+def pose_of(matrix: Any) -> Pose:
+    """From 12 or 16 numbers, row by row. Rounding is taken out of the rotation."""
+    values = np.array(matrix, np.float64).ravel()
+    if len(values) not in (12, 16) or not np.isfinite(values).all():
+        raise ValueError("a transform does not have 12 or 16 finite numbers")
+    rows = values.reshape(-1, 4)
+    if not np.allclose(rows[3:], [0, 0, 0, 1], atol=1e-6):
+        raise ValueError("a transform looks transposed: row by row, it must end in 0, 0, 0, 1")
+    if not is_rotation(rows[:3, :3]):
+        raise ValueError("a transform does not hold a rotation, row by row: it may be transposed")
+    return Pose(nearest_rotation(rows[:3, :3]), rows[:3, 3])
 
 
 def pinhole_of(matrix: Floats, ego_from_camera: Pose, size_px: tuple[int, int]) -> Camera:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats.files import read_text, reading
-from lidarloop.formats.optics import is_rotation, lens_of, nearest_rotation, pinhole_of
+from lidarloop.formats.optics import lens_of, pinhole_of, pose_of
 from lidarloop.geometry import Camera, Floats, Pose
 
 NAME = "calibration.toml"
@@ -51,6 +51,10 @@ class RigCamera:
         return "intrinsics" in self.table
 
     @property
+    def has_size(self) -> bool:
+        return "size" in self.table
+
+    @property
     def has_mount(self) -> bool:
         return any(key in self.table for key in _MOUNTS)
 
@@ -63,7 +67,7 @@ class RigCamera:
 
     def camera(self, ego_from_lidar: Pose, picture_px: tuple[int, int] | None) -> Camera:
         table, size_px = self.table, picture_px
-        if "size" in table or size_px is None:
+        if self.has_size or size_px is None:
             width, height = map(round, table.numbers("size", 2).tolist())
             size_px = width, height
         matrix = table.numbers("intrinsics", 4, 9)
@@ -158,12 +162,10 @@ class _Table:
         """A matrix, or a table of a position and a turn."""
         if isinstance(self.values[key], dict):
             return self.table(key, ("xyz", *_TURNS))._position_and_turn()
-        matrix = self.numbers(key, 12, 16).reshape(-1, 4)
-        if len(matrix) == 4 and not np.allclose(matrix[3], [0, 0, 0, 1], atol=1e-6):
-            raise self.error(f".{key} looks transposed: its last row must be 0, 0, 0, 1")
-        if not is_rotation(matrix[:3, :3]):
-            raise self.error(f".{key} does not hold a rotation, row by row: it may be transposed")
-        return Pose(nearest_rotation(matrix[:3, :3]), matrix[:3, 3])
+        try:
+            return pose_of(self.numbers(key, 12, 16))
+        except ValueError as error:
+            raise self.error(f".{key}: {error}") from error
 
     def _position_and_turn(self) -> Pose:
         xyz, key = self.numbers("xyz", 3), self.one_of(_TURNS)

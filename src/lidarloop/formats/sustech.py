@@ -13,7 +13,6 @@ from lidarloop.formats.cuboids import (
     mapping,
     matrix_of,
     numbers,
-    pose_of,
     read_document,
     write_document,
     xyz_angles,
@@ -25,7 +24,7 @@ from lidarloop.formats.frame_sets import FrameSet, uncalibrated
 from lidarloop.formats.frames import Frame, count_scores, write_cloud
 from lidarloop.formats.index import write_each
 from lidarloop.formats.naming import place, safe_name
-from lidarloop.formats.optics import pinhole_of
+from lidarloop.formats.optics import pinhole_of, pose_of
 from lidarloop.geometry import Camera, Pinhole
 from lidarloop.scene import Observations, Sweep
 from lidarloop.scene.truth import Recording
@@ -56,7 +55,8 @@ def read(path: Path) -> list[Recording]:
     clouds = files_in(child(path, "lidar"), _CLOUDS)
     notes = uncalibrated(*(f for f in subfolders(child(path, "camera")) if f.name not in images))
     if (poses := child(path, "ego_pose")).is_dir():
-        notes += (Note("poses-not-read", f"{poses} is not read, so each frame stands alone."),)
+        cause = "no file says where the LiDAR is in their frame. Each frame stands alone"
+        notes += (Note("no-calibration", f"The poses in {poses} are not used: {cause}."),)
     return FrameSet(path, clouds, labels, cameras, images, notes=notes).recordings()
 
 

@@ -87,7 +87,7 @@ class Entries:
 
     def _orthonormal(self, matrix: Floats, key: str) -> Floats:
         if not is_rotation(matrix):
-            raise self._error(key, "does not hold a rotation, row by row")
+            raise self._error(key, "does not hold a rotation, row by row: it may be transposed")
         return nearest_rotation(matrix)
 
     def _error(self, key: str, cause: str) -> InputError:

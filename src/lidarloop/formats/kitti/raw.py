@@ -10,6 +10,7 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.formats import pictures
+from lidarloop.formats.cuboids import IN_DEGREES, MAX_ANGLE_RAD
 from lidarloop.formats.files import (
     child,
     has_files,
@@ -108,6 +109,8 @@ def _tracklet(actor: str, item: Element, times_ns: Mapping[int, int]) -> Observa
     )
     if not (np.isfinite(values).all() and np.isfinite(size).all() and size.min() > 0):
         raise ValueError(f"tracklet {actor} has a size or a pose that is not usable")
+    if (np.abs(values[:, 3:]) > MAX_ANGLE_RAD).any():
+        raise ValueError(f"in tracklet {actor}, {IN_DEGREES}")
     ego_from_bottom = Pose.from_angles(values[:, 3:], values[:, :3])
     ego_from_box = ego_from_bottom @ Pose(np.eye(3), np.array([0, 0, size[2] / 2]))
     count = len(poses)

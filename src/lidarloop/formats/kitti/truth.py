@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from lidarloop.errors import InputError
+from lidarloop.formats.cuboids import IN_DEGREES, MAX_ANGLE_RAD
 from lidarloop.formats.kitti.calibration import RANGE_M
 from lidarloop.formats.kitti.log import KittiLog
 from lidarloop.formats.kitti.rows import NONE, KittiRows, read_rows
@@ -45,6 +46,7 @@ def observations_of(
 ) -> Observations:
     """A row with no track id is an actor of its own, named by its line."""
     _refuse(rows, rows.hwl.min(axis=1) <= 0, path, "no 3D box, as a size is not positive")
+    _refuse(rows, np.abs(rows.rotation_y) > MAX_ANGLE_RAD, path, IN_DEGREES)
     by_line = np.strings.add("line-", rows.line.astype(str))
     actors = np.where(rows.track == NONE, by_line, rows.track.astype(str))
     _refuse(rows, repeats(times_ns, actors), path, "this track has a box in this frame already")

@@ -12,9 +12,9 @@ from lidarloop.formats.cuboids import (
     LabelledFrame,
     mapping,
     numbers,
-    pose_of,
     quaternion_pose,
 )
+from lidarloop.formats.optics import pose_of
 from lidarloop.geometry import Floats, Pose
 
 MAX_SYSTEMS = 1000
