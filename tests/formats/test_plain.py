@@ -345,3 +345,69 @@ def test_mistyped_files_are_read_or_refused_but_never_crash(tmp_path, file):
         except InputError as error:
             refused += file in str(error)
     assert refused > 50
+
+
+def notes_of(path):
+    return {note.code: note.message for note in formats.read(path)[0].notes}
+
+
+def test_poses_that_come_later_move_no_frame_in_time(tmp_path):
+    before = log_of(drive(tmp_path))
+    assert len(before.scenes()) == 3
+    put(tmp_path / "poses.txt", POSES["kitti"])
+    assert log_of(tmp_path).frame_names == before.frame_names
+
+
+@pytest.mark.parametrize("times", [(1, 2, 3), (0, 100, 200)])
+def test_rows_whose_times_are_not_the_frame_numbers_are_matched_in_order(tmp_path, times):
+    put(drive(tmp_path) / "poses.txt", table(times, XYZ, TURNS.as_quat()))
+    assert_sees_one_street(log_of(tmp_path))
+
+
+@pytest.mark.parametrize(("column", "keys", "lost"), [("frame", "123", 1), ("name", "abc", 3)])
+def test_clouds_that_the_poses_file_misses_are_counted(tmp_path, column, keys, lost):
+    poses = table(list(keys), XYZ, ANGLES[:, 2], header=f"{column} x y z yaw")
+    put(drive(tmp_path) / "poses.txt", poses)
+    assert f"no row for {lost} clouds" in notes_of(tmp_path)["pose-gap"]
+
+
+def test_a_folder_named_velodyne_is_not_kitti_by_that_alone(tmp_path):
+    drive(tmp_path / "velodyne", suffix=".bin")
+    put(tmp_path / "poses.txt", TUM)
+    assert_sees_one_street(log_of(tmp_path))
+
+
+def test_a_calibration_file_is_not_lost_to_a_layout_with_the_same_folders(tmp_path):
+    drive(tmp_path / "points", suffix=".npy")
+    put(tmp_path / "labels/000000.txt", "0 0.5 0.5 0.1 0.1")
+    put(tmp_path / "calibration.toml", CAMERA + MOUNT)
+    picture(tmp_path / "image/000000.png")
+    assert len(log_of(tmp_path).images("front")) == 1
+    assert "labels is not read" in notes_of(tmp_path)["unused-file"]
+
+
+def test_poses_that_lie_above_the_clouds_are_not_passed_over_in_silence(tmp_path):
+    drive(tmp_path / "lidar/top")
+    put(tmp_path / "poses.txt", TUM)
+    assert "poses.txt is not used" in notes_of(tmp_path)["unused-file"]
+
+
+def test_a_camera_with_no_pictures_is_told_where_they_go(tmp_path):
+    put(drive(tmp_path) / "calibration.toml", CAMERA + MOUNT)
+    with pytest.raises(InputError, match=r"has no pictures\. Put them in .*images.front"):
+        formats.read(tmp_path)
+
+
+def test_names_that_break_a_drive_into_lone_frames_are_pointed_out(tmp_path):
+    for frame in range(3):
+        np.save(tmp_path / f"{frame:06}_lidar0.npy", layouts.points())
+    assert "lone-frames" in notes_of(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["<f8", ">f4"])
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_bin_file_of_other_floats_is_refused(tmp_path, kind, rounded):
+    points = np.random.default_rng(0).normal(size=(30_000, 4)) * [20, 20, 1, 0.1]
+    points.astype("f4" if rounded else "f8").astype(kind).tofile(tmp_path / "0.bin")
+    with pytest.raises(InputError, match="does not hold little-endian float32"):
+        log_of(tmp_path).sweep(0)

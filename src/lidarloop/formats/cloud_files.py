@@ -1,5 +1,6 @@
 """A cloud in a file of its own: .pcd, .npy, or bare float32 in .bin."""
 
+import math
 from pathlib import Path
 from tokenize import TokenError
 
@@ -36,7 +37,7 @@ def _read_npy(path: Path) -> Cloud:
             mapped = np.lib.format.open_memmap(path, "r")
         except TokenError as error:
             raise ValueError("its header is damaged") from error
-        if mapped.size > MAX_POINTS * (1 if mapped.dtype.names else mapped.shape[-1:][0]):
+        if mapped.size > MAX_POINTS * (mapped.shape[-1] if mapped.ndim > 1 else 1):
             raise ValueError(f"it has more than {MAX_POINTS:,} points")
         if mapped.dtype.names:
             return Cloud.of_records(np.array(mapped).reshape(-1))
@@ -59,6 +60,14 @@ def _read_bin(path: Path, stated: int | None) -> Cloud:
         values = np.fromfile(path, "<f4")
     if size == 0:
         raise InputError(f"{path} is empty. Copy it again, or remove it.")
+    # Half of a float64, read as a float32, is absurdly large in a quarter of cases or more.
+    xs = np.abs(values[:: math.lcm(_BLOCK, stated or 1)])
+    if np.count_nonzero((xs > 1e12) & (xs < 1e38)) > max(0.1 * len(xs), 1):
+        raise Fault(
+            "column-count",
+            f"{path} does not hold little-endian float32. If it holds float64, which is NumPy's "
+            'default, write it again with .astype("<f4").',
+        )
     seen = _evident_width(values)
     if stated in _WIDTHS and seen not in (None, stated):
         raise Fault(

@@ -1,7 +1,7 @@
 """What every reader of point clouds shares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ class CleanedSweep(Sweep):
 
     dropped_points: int
     """Those that were NaN or infinite."""
+    blank_points: int = 0
+    """Those at the sensor itself, which is how many drivers write a ray that met nothing."""
     full_scale: int
     """The stored intensity that became 1: either 1 or 255."""
     cut_intensities: int
@@ -60,13 +62,13 @@ class Cloud:
     def mounted(self, ego_from_lidar: Pose) -> CleanedSweep:
         """For a cloud in the frame of its LiDAR."""
         points, intensity = self.points, self.intensity
-        # Many drivers write each ray that met nothing as a point at the sensor itself.
         echoed = (points[:, 0] != 0) | (points[:, 1] != 0) | (points[:, 2] != 0)
         if np.count_nonzero(~echoed) > 1:
             points, intensity = points[echoed], None if intensity is None else intensity[echoed]
         with np.errstate(invalid="ignore", over="ignore"):
             moved = ego_from_lidar.apply(points)
-        return finite_sweep(moved, intensity, ego_from_lidar.translation[None])
+        sweep = finite_sweep(moved, intensity, ego_from_lidar.translation[None])
+        return replace(sweep, blank_points=len(self.points) - len(points))
 
 
 def finite_sweep(points: Floats, intensity: Floats | None, origins: Floats) -> CleanedSweep:
@@ -103,6 +105,7 @@ def merged(sweeps: Sequence[CleanedSweep]) -> CleanedSweep:
         np.concatenate(levels) if any(s.intensity is not None for s in sweeps) else None,
         np.concatenate([sweep.origins for sweep in sweeps]),
         dropped_points=sum(sweep.dropped_points for sweep in sweeps),
+        blank_points=sum(sweep.blank_points for sweep in sweeps),
         full_scale=sweeps[0].full_scale,
         cut_intensities=sum(sweep.cut_intensities for sweep in sweeps),
     )

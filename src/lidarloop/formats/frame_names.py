@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from lidarloop.scene import NS_PER_S
 
+USUAL_HZ = 10.0
+"""Of numbered frames whose rate nothing states."""
+
 _FIRST_S, _LAST_S = 1_000_000_000, 4_100_000_000
 """Unix times from 2001 to 2099. Their digits alone tell seconds from milliseconds and finer."""
 _LAST_FRAME = 99_999_999
@@ -25,6 +28,10 @@ class FrameName(NamedTuple):
     """The rest of the name, which the frames of one log share."""
     time_ns: int | None = None
     frame: int | None = None
+
+    def at_ns(self, rate_hz: float | None = None) -> int:
+        """Its time, or that of its frame number, or else 0."""
+        return self.time_ns or round((self.frame or 0) * NS_PER_S / (rate_hz or USUAL_HZ))
 
 
 def parse_name(stem: str) -> FrameName:

@@ -12,7 +12,7 @@ import shapely
 from lidarloop.errors import InputError
 from lidarloop.formats.cloud_files import read_cloud
 from lidarloop.formats.faults import Note, NotedRecording
-from lidarloop.formats.frame_names import parse_name
+from lidarloop.formats.frame_names import FrameName, parse_name
 from lidarloop.formats.index import Entry, read_index
 from lidarloop.formats.naming import NamedLog
 from lidarloop.formats.pictures import image_at
@@ -23,7 +23,6 @@ from lidarloop.scene.truth import Recording, Truth
 
 _ALL_ROUND = shapely.Point(0, 0).buffer(150.0)
 """No labelling tool records an area, so a labelled frame is taken to be labelled all over."""
-_PERIOD_NS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -114,11 +113,7 @@ def _trajectory(entries: Mapping[str, Entry]) -> Trajectory | None:
 
 def _times(names: list[str]) -> dict[str, int]:
     """From names that are all times or frame numbers; otherwise 10 Hz in the order of the names."""
-    stated = [
-        parsed.time_ns if parsed.frame is None else parsed.frame * _PERIOD_NS
-        for parsed in map(parse_name, names)
-    ]
-    times = [time for time in stated if time is not None]
+    times = [parse_name(name).at_ns() for name in names]
     if len(set(times)) < len(names):
-        times = [number * _PERIOD_NS for number in range(len(names))]
+        times = [FrameName("", frame=number).at_ns() for number in range(len(names))]
     return dict(zip(names, times, strict=True))

@@ -13,12 +13,14 @@ from lidarloop.formats.frame_sets import at_time
 from lidarloop.formats.kitti import labels as kitti
 from lidarloop.formats.naming import flat_name, frame_names, safe_name, source_names
 from lidarloop.formats.tools import read_delivery
+from lidarloop.formats.zipped import refuse_zip
 from lidarloop.scene import Log, Observations, SceneKey
 
 
 def read_labels(path: Path, logs: Sequence[Log]) -> dict[str, Observations]:
     """By log id, the labels in a file or folder. A log that it leaves out is unlabelled."""
     must_exist(path)
+    refuse_zip(path)
     labels = _read(path, logs)
     if not labels:
         raise InputError(

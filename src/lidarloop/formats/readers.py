@@ -6,11 +6,30 @@ from pathlib import Path
 from typing import Protocol
 
 from lidarloop.errors import InputError
-from lidarloop.formats import argoverse, nuscenes, openpcdet, plain, ros, sustech
+from lidarloop.formats import (
+    argoverse,
+    cloud_files,
+    nuscenes,
+    openpcdet,
+    pictures,
+    plain,
+    rig,
+    ros,
+    sustech,
+)
 from lidarloop.formats.cvat import datumaro, tracklets
-from lidarloop.formats.files import files_under, must_exist, subfolders
+from lidarloop.formats.files import child, files_under, must_exist, subfolders
 from lidarloop.formats.kitti import objects, raw, tracking
+from lidarloop.formats.zipped import refuse_zip
 from lidarloop.scene.truth import Recording
+
+SUFFIXES = (
+    *cloud_files.SUFFIXES,
+    *pictures.SUFFIXES,
+    *ros.SUFFIXES,
+    *(".txt", ".csv", ".tsv", ".tum", ".json", ".jsonl", ".xml", ".toml", ".yaml", ".feather"),
+)
+"""Of all the files that a reader opens, and so of those that are taken out of a zip."""
 
 _DEEPEST = 4
 """How many folders may wrap a data set."""
@@ -70,6 +89,7 @@ def layout_of(path: Path) -> str:
 def data_sets(path: Path) -> list[tuple[str, Path]]:
     """The layout and the absolute path of each data set at or under `path`."""
     must_exist(path)
+    refuse_zip(path)
     # Ids come from folders' names, so "." and ".." are spelled out. Links keep their own names.
     start = Path(os.path.normpath(path.absolute()))
     for layouts in ([name for name in READERS if name != _FALLBACK], [_FALLBACK]):
@@ -83,7 +103,9 @@ def data_sets(path: Path) -> list[tuple[str, Path]]:
 
 def _search(path: Path, layouts: list[str], depth: int) -> Iterator[tuple[str, Path]]:
     if layout := next((name for name in layouts if READERS[name].holds(path)), None):
-        yield layout, path
+        # A plain folder may have points/ and labels/ too. Our calibration file settles it.
+        stated = layout != "ros" and child(path, rig.NAME).exists() and plain.holds(path)
+        yield _FALLBACK if stated else layout, path
     elif depth:
         for inner in sorted([*subfolders(path), *files_under(path, ros.SUFFIXES, 0)]):
             yield from _search(inner, layouts, depth - 1)

@@ -9,15 +9,20 @@ from lidarloop.formats.faults import Failures
 from lidarloop.formats.files import child, files_in, has_files, read_text
 from lidarloop.formats.kitti import scans
 from lidarloop.formats.kitti.calibration import KIND, Calibration, Entries, benchmark_calibration
-from lidarloop.formats.kitti.log import Naming, kitti_log, split_of
+from lidarloop.formats.kitti.log import TESTING, Naming, kitti_log, split_of
 from lidarloop.formats.kitti.truth import read_truth
 from lidarloop.scene.truth import Recording
 
 _CAMERA = "image_2"
+_SIGNS = ("calib", "calib.txt", "label_2", _CAMERA, scans.FOLDERS[1])
+"""People call any folder of Velodyne scans `velodyne`, so it takes one of these to be KITTI."""
 
 
 def holds(path: Path) -> bool:
-    return bool(_scan_folders(path))
+    return bool(_scan_folders(path)) and (
+        path.name.casefold() in ("training", TESTING)
+        or any(child(path, name).exists() for name in _SIGNS)
+    )
 
 
 def read(path: Path) -> list[Recording]:

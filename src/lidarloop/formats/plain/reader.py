@@ -1,7 +1,8 @@
 """Sorting a folder's files into logs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -19,11 +20,20 @@ from lidarloop.formats.naming import NamedLog
 from lidarloop.formats.plain.poses import Poses, read_poses
 from lidarloop.formats.plain.timing import Timing, timing_of
 from lidarloop.geometry import Camera, Floats, Pose, Trajectory
-from lidarloop.scene import Sweep
+from lidarloop.scene import Scene, Sweep
 from lidarloop.scene.truth import Recording
 
-_CLOUD_FOLDERS = ("lidar", "clouds", "points", "pointclouds", "pcd", "velodyne_points/data")
-_IMAGE_FOLDERS = ("images", "cameras", "camera")
+_CLOUD_FOLDERS = (
+    "lidar",
+    "clouds",
+    "points",
+    "pointclouds",
+    "pcd",
+    "velodyne",
+    "velodyne_points/data",
+)
+_IMAGE_FOLDERS = ("images", "image", "cameras", "camera")
+_LABEL_FOLDERS = ("label", "label_2", "labels")
 _POSE_SUFFIXES = (".txt", ".csv", ".tsv", ".tum")
 _FAR_M = 1000.0
 """A cloud whose middle is further away than this is not in the frame of its LiDAR."""
@@ -45,6 +55,13 @@ class _Folder:
     notes: tuple[Note, ...]
 
 
+class _Snapshots(NamedLog):
+    """Numbered frames with no rate and no poses. They may be unrelated, so each is a scene."""
+
+    def scenes(self, rate_hz: float = 2.0) -> list[Scene]:
+        return [Scene(self, time) for time in self.timestamps_ns.tolist()]
+
+
 def holds(path: Path) -> bool:
     return bool(_cloud_files(path))
 
@@ -52,6 +69,11 @@ def holds(path: Path) -> bool:
 def read(path: Path) -> list[Recording]:
     series = _series(_cloud_files(path))
     folder = _survey(path if path.is_dir() else path.parent)
+    numbered = [c for c in series.values() if min(c).frame is not None or min(c).time_ns]
+    if len(numbered) > 2 and all(len(clouds) == 1 for clouds in numbered):
+        message = f"The clouds of {folder.name} are lone frames, as their names differ in more "
+        message += "than the last number. If they are one drive, end each name in its time."
+        folder = replace(folder, notes=(*folder.notes, Note("lone-frames", message)))
     poses = folder.poses
     if poses and poses.names is None and len(series) > 1:
         by_time = poses.times_ns is not None and all(min(s).time_ns for s in series.values())
@@ -97,16 +119,39 @@ def _survey(root: Path) -> _Folder:
     for name, entry in stated.cameras.items():
         folder = folders.pop(name.casefold(), None)
         files = list(files_in(folder, pictures.SUFFIXES).values()) if folder else []
+        if not (files or entry.has_size):
+            raise InputError(
+                f"{calibration} describes the camera {name}, which has no pictures. "
+                f"Put them in {root / _IMAGE_FOLDERS[0] / name}, or state its `size`."
+            )
         cameras[name] = entry.camera(ego_from_lidar, pictures.size_of(files[0]) if files else None)
         films[name] = _film(files)
-    notes = tuple(
+    notes = [
         Note(
             "no-calibration",
             f"The images in {folder} are not used. Describe their camera in {calibration}.",
         )
         for folder in folders.values()
-    )
-    return _Folder(root.name, stated, _poses(root), cameras, films, notes)
+    ]
+    return _Folder(root.name, stated, _poses(root), cameras, films, (*notes, *_unread(root)))
+
+
+def _unread(root: Path) -> Iterator[Note]:
+    """Of files that look as if they were meant for this folder's clouds."""
+    for folder in (child(root, name) for name in _LABEL_FOLDERS):
+        if folder.is_dir():
+            yield Note("unused-file", f"{folder} is not read: a plain folder has no 3D labels.")
+    if not _side_files(root):
+        for path in (file for above in root.parents[:2] for file in _side_files(above)):
+            cure = "Put them in lidar/ beside it, and give the folder that holds both."
+            yield Note("unused-file", f"{path} is not used for the clouds in {root}. {cure}")
+
+
+def _side_files(root: Path) -> list[Path]:
+    with suppress(OSError):  # The folders above the data need not be open to us.
+        names = (rig.NAME, *(f"poses{suffix}" for suffix in _POSE_SUFFIXES))
+        return [root / name for name in names if (root / name).is_file()]
+    return []
 
 
 def _film(files: list[Path]) -> _Film:
@@ -140,7 +185,8 @@ def _recording(
     timing = timing_of(clouds, folder.poses, folder.rig.rate_hz)
     cloud_at = {timing.times_ns[name]: path for name, path in clouds.items()}
     timed = {c: _timed_pictures(film, timing, alone) for c, film in folder.pictures.items()}
-    log = NamedLog(
+    is_paced = folder.poses or folder.rig.rate_hz or min(clouds).frame is None
+    log = (NamedLog if is_paced else _Snapshots)(
         id=f"{folder.name}-{series}" if series else folder.name,
         timestamps_ns=np.array(list(cloud_at), np.int64),
         sweep=lambda time: _sweep(cloud_at[time], time, folder.rig, timing.trajectory),
@@ -158,6 +204,9 @@ def _recording(
         notes.append(
             Note("assumed-rate", f"{log.id} is taken to be {timing.assumed_hz:g} Hz. {cure}")
         )
+    if folder.poses and timing.unposed:
+        message = f"{folder.poses.path} has no row for {timing.unposed} clouds of {log.id}."
+        notes.append(Note("pose-gap", f"{message} Name or number its rows as the clouds are."))
     for camera, film in folder.pictures.items():
         if alone and (unused := sum(map(len, film.values())) - len(timed[camera])):
             message = f"{unused} images of {camera} in {folder.name} match no cloud."

@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from lidarloop.errors import InputError
-from lidarloop.formats.frame_names import FrameName, unix_unit_ns
+from lidarloop.formats.frame_names import USUAL_HZ, FrameName, unix_unit_ns
 from lidarloop.formats.plain.poses import Poses, stem_of
 from lidarloop.geometry import Ints, Trajectory
-from lidarloop.scene import NS_PER_S, STEP_S
-
-_USUAL_HZ = 10.0
+from lidarloop.scene import NS_PER_S
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +19,8 @@ class Timing:
     trajectory: Trajectory | None
     assumed_hz: float | None = None
     """The rate, where nothing stated it and motion depends on it."""
+    unposed: int = 0
+    """How many clouds the poses file has no row for."""
 
 
 def timing_of(
@@ -29,10 +29,9 @@ def timing_of(
     """For names of one kind, in rising order. No cloud's time depends on the other clouds."""
     first = next(iter(clouds))
     if poses is None:
-        # With no motion to be seen, every frame may as well be a key frame.
-        return Timing({name: _time(name, rate_hz or 1 / STEP_S) for name in clouds}, None)
+        return Timing({name: name.at_ns(rate_hz) for name in clouds}, None)
     if first.time_ns is not None and poses.times_ns is not None:
-        times = {name: _time(name, _USUAL_HZ) for name in clouds}
+        times = {name: name.at_ns() for name in clouds}
         return Timing(times, _trajectory(poses, poses.times_ns, np.arange(len(poses.times_ns))))
     rows = _rows(clouds, poses)
     if first.frame is not None and rate_hz is None and _has_a_clock(poses):
@@ -44,16 +43,13 @@ def timing_of(
             raise InputError(f"{poses.path}: the times do not rise with the frames. Correct them.")
         assumed_hz = None
     else:
-        times = {name: _time(name, rate_hz or _USUAL_HZ) for name in clouds}
-        assumed_hz = _USUAL_HZ if first.frame is not None and rate_hz is None else None
+        times = {name: name.at_ns(rate_hz) for name in clouds}
+        assumed_hz = USUAL_HZ if first.frame is not None and rate_hz is None else None
     if not rows:
-        return Timing(times, None)
+        return Timing(times, None, unposed=len(clouds))
     posed_ns = np.array([times[name] for name in rows], np.int64)
-    return Timing(times, _trajectory(poses, posed_ns, np.array(list(rows.values()))), assumed_hz)
-
-
-def _time(name: FrameName, rate_hz: float) -> int:
-    return name.time_ns or round((name.frame or 0) * NS_PER_S / rate_hz)
+    trajectory = _trajectory(poses, posed_ns, np.array(list(rows.values())))
+    return Timing(times, trajectory, assumed_hz, len(clouds) - len(rows))
 
 
 def _has_a_clock(poses: Poses) -> bool:
@@ -71,6 +67,8 @@ def _rows(clouds: Mapping[FrameName, Path], poses: Poses) -> dict[FrameName, int
     frames = poses.frames
     if frames is None and poses.times_ns is not None and not _has_a_clock(poses):
         frames = poses.times_ns // NS_PER_S
+        if count == len(clouds) and set(frames.tolist()) != {name.frame for name in clouds}:
+            frames = None  # A row for each cloud, counted from 1 or in milliseconds.
     if frames is not None and first.frame is not None:
         by_frame = poses.indexed(list(map(str, frames.tolist())))
         return {name: by_frame[str(name.frame)] for name in clouds if str(name.frame) in by_frame}
