@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from lidarloop import formats
 from lidarloop.errors import InputError
+from lidarloop.scene import Observations
 from tests.formats import layouts
 from tests.formats.layouts import kitti_row, put
 
@@ -258,3 +261,26 @@ def test_every_real_box_finds_its_frame(real_data, name, boxes, count):
     found = formats.read_image_boxes(real_data / name / boxes, logs_of(real_data / name))
     assert found.rejected == []
     assert sum(len(image.boxes) for image in found.images) == count
+
+
+def test_an_export_is_read_from_its_zip_and_named_by_it(tmp_path, lone):
+    put(tmp_path / "export/obj_train_data/000001.txt", f"{YOLO}\n1 0.5 0.5 0 0")
+    put(tmp_path / "export/obj.names", "Van\nCar")
+    archive = Path(shutil.make_archive(str(tmp_path / "job"), "zip", tmp_path, "export"))
+    found = formats.read_image_boxes(archive, lone)
+    [image], place = found.images, f"{archive}/export/obj_train_data/000001.txt"
+    assert image.boxes.ltrb.tolist() == [LTRB]
+    assert image.boxes.origin.tolist() == [f"{place}, line 1"]
+    assert found.rejected[0].startswith(f"{place}, line 2")
+
+
+def test_boxes_on_converted_pictures_find_images_that_are_off_their_sweeps(real_data, tmp_path):
+    [log] = logs_of(real_data / "argoverse")
+    [camera] = (name for name in log.cameras if log.images(name))
+    only = formats.LabelledLog(log, Observations.empty(), only_ns=log.timestamps_ns[3:4])
+    formats.write_data_set("sustech", [only], tmp_path)
+    [picture] = tmp_path.rglob("*.jpg")
+    path = put(tmp_path / "boxes.json", coco(picture.name, size=(0, 0)))
+    [image] = formats.read_image_boxes(path, [log]).images
+    assert image.timestamp_ns != log.timestamps_ns[3]
+    assert picture.read_bytes() == log.images(camera)[image.timestamp_ns].path.read_bytes()

@@ -48,7 +48,7 @@ class Frame:
 def frames_at(log: Log, times_ns: Ints) -> list[Frame]:
     """Unlabelled frames of a log, each with the nearest image of every camera."""
     names, poses = frame_names(log), log.trajectory.at(times_ns) if log.trajectory else None
-    images = {camera: _images_at(log.images(camera), times_ns) for camera in log.cameras}
+    images = {camera: images_at(log.images(camera), times_ns) for camera in log.cameras}
     return [
         Frame(
             names[time],
@@ -117,7 +117,7 @@ def counting_unused(
     for item in labelled:
         for camera in item.log.cameras if item.only_ns is None else ():
             images = item.log.images(camera)
-            used = set(_images_at(images, item.times_ns).values())
+            used = set(images_at(images, item.times_ns).values())
             dropped["images that go with no sweep"] += len(images) - len(used)
         dropped["lane maps"] += item.log.lane_map() is not None
         yield item
@@ -154,7 +154,8 @@ def _at_sweeps(log: Log, observations: Observations, dropped: Counter[str]) -> O
     return moved[~second]
 
 
-def _images_at(images: Mapping[int, Image], times_ns: Ints) -> dict[int, Image]:
+def images_at(images: Mapping[int, Image], times_ns: Ints) -> dict[int, Image]:
+    """The image that goes with each of the sweeps that have one."""
     if not images:
         return {}
     taken = np.array(sorted(images))

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from lidarloop.formats import pictures
+from lidarloop.formats.frames import images_at
+from lidarloop.formats.naming import frame_names
 from lidarloop.scene import Log
 
 _ROBOFLOW_TAIL = re.compile(r"_(png|jpe?g)\.rf\.\w+$")
@@ -39,7 +41,7 @@ class Frames:
     def __init__(self, logs: Sequence[Log]) -> None:
         self._runs = [run for log in logs for camera in log.cameras if (run := _run(log, camera))]
         self._by_stem: dict[str, list[Frame]] = {}
-        for frame in (frame for run in self._runs for frame in run):
+        for frame in (frame for run in self._runs for frame in (*run, *_as_converted(run))):
             self._by_stem.setdefault(frame.stem, []).append(frame)
 
     def named(self, name: str, place: Path) -> Match:
@@ -79,6 +81,20 @@ def _run(log: Log, camera: str) -> list[Frame]:
         names = {f"{log.id}/{camera}/{time}": time for time in log.images(camera)}
     paths = sorted((time, name.casefold().split("/")) for name, time in names.items())
     return [Frame(log, camera, time, tuple(parts[:-1]), parts[-1]) for time, parts in paths]
+
+
+def _as_converted(run: list[Frame]) -> list[Frame]:
+    """The same pictures under the names that `convert` gives them, which are their sweeps'."""
+    log, camera = run[0].log, run[0].camera
+    stems, by_time = {f.stem for f in run}, {f.timestamp_ns: f for f in run}
+    names = frame_names(log)
+    if stems.issuperset(map(str.casefold, names.values())):
+        return []
+    return [
+        by_time[image.timestamp_ns]._replace(stem=stem)
+        for time, image in images_at(log.images(camera), log.timestamps_ns).items()
+        if (stem := names[time].casefold()) not in stems and image.timestamp_ns in by_time
+    ]
 
 
 def _choose(frames: list[Frame], context: list[str], place: Path, subject: str) -> Match:

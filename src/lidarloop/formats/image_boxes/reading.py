@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,13 @@ from lidarloop.formats.image_boxes import coco, cvat, kitti, label_studio, yolo
 from lidarloop.formats.image_boxes.frames import Frame, Frames
 from lidarloop.formats.image_boxes.sheet import Mark, Sheet
 from lidarloop.formats.kitti.log import KittiLog
+from lidarloop.formats.zipped import unzipped
 from lidarloop.scene import BoxedImage, ImageBoxes, Log
 
+_MarksByImage: TypeAlias = dict[tuple[str, int, str], list[Mark]]
+"""By log, time and camera."""
+
+_SUFFIXES = (".txt", ".json", ".xml")
 _DEEPEST = 4
 _NOT_BOXES = re.compile(r"classes|labels|train|val(id)?|test|trainval|readme.*|licen[cs]e", re.I)
 """The stems of the text files that exports put beside their boxes."""
@@ -54,9 +59,19 @@ class BoxFile:
 
 
 def read_image_boxes(path: Path, logs: Sequence[Log]) -> BoxFile:
-    """The boxes in a file or folder, in the pixels of the logs' cameras."""
+    """The boxes in a file, folder or zip, in the pixels of the logs' cameras."""
+    with unzipped(path, (*_SUFFIXES, ".names", ".yaml", ".yml")) as (opened, as_given):
+        marks_by_image, rejected = _read_marks(opened, logs)
+    images = [
+        BoxedImage(log, camera, time, _table(marks, as_given))
+        for (log, time, camera), marks in sorted(marks_by_image.items())
+    ]
+    return BoxFile(images, list(map(as_given, rejected)))
+
+
+def _read_marks(path: Path, logs: Sequence[Log]) -> tuple[_MarksByImage, list[str]]:
     box_format, files = _recognise(path)
-    marks_by_image: dict[tuple[str, int, str], list[Mark]] = {}
+    marks_by_image: _MarksByImage = {}
     rejected = []
     for sheet in box_format.read(files, Frames(logs)):
         rejected += sheet.rejected
@@ -70,13 +85,12 @@ def read_image_boxes(path: Path, logs: Sequence[Log]) -> BoxFile:
                 rejected.append(f"{mark.origin}: the box ({corners}) {fault}.")
             else:
                 kept.append(mark)
-    images = sorted(marks_by_image.items())
-    return BoxFile([BoxedImage(log, c, time, _table(m)) for (log, time, c), m in images], rejected)
+    return marks_by_image, rejected
 
 
 def _recognise(path: Path) -> tuple[BoxFormat, list[Path]]:
     must_exist(path)
-    files = files_under(path, (".txt", ".json", ".xml"), _DEEPEST) if path.is_dir() else [path]
+    files = files_under(path, _SUFFIXES, _DEEPEST) if path.is_dir() else [path]
     texts = {file for file in files if file.suffix.lower() == ".txt"}
     extras = {file for file in texts if file != path and _NOT_BOXES.fullmatch(file.stem)}
     claimed: dict[str | None, list[Path]] = {}
@@ -132,10 +146,10 @@ def _fault(mark: Mark, frame: Frame, earlier: list[Mark]) -> str | None:
     return None
 
 
-def _table(marks: list[Mark]) -> ImageBoxes:
+def _table(marks: list[Mark], as_given: Callable[[str], str]) -> ImageBoxes:
     return ImageBoxes(
         np.array([mark.ltrb for mark in marks], np.float64).reshape(-1, 4),
         np.array([mark.category for mark in marks], str),
         np.array([mark.actor for mark in marks], str),
-        np.array([mark.origin for mark in marks], str),
+        np.array([as_given(mark.origin) for mark in marks], str),
     )
