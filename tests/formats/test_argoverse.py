@@ -7,6 +7,7 @@ from pyarrow import feather
 
 from lidarloop import formats
 from lidarloop.errors import InputError
+from lidarloop.formats.tables import write_feather
 from lidarloop.geometry import Fisheye
 from lidarloop.scene import Observations, Sweep
 from tests.formats import layouts
@@ -135,3 +136,10 @@ def test_a_bad_table_is_named_with_its_row(recording, tmp_path, change, cause):
     feather.write_feather(change(feather.read_table(path, memory_map=False)), path)
     with pytest.raises(InputError, match=f"annotations.feather.*{cause}"):
         recording.truth()
+
+
+def test_intensity_that_is_stored_from_0_to_1_is_not_scaled_again(tmp_path):
+    path = min(layouts.argoverse(tmp_path).rglob("lidar/*.feather"))
+    write_feather(dict.fromkeys(("x", "y", "z", "intensity"), np.array([0.5])), path)
+    [recording] = formats.read(tmp_path)
+    assert recording.log.sweep(int(path.stem)).intensity.tolist() == [0.5]

@@ -25,7 +25,7 @@ def read_feather(path: Path, kind: str) -> pa.Table:
 
 
 def write_feather(columns: Columns, path: Path) -> None:
-    table, options = pa.table(dict(columns)), pa.ipc.IpcWriteOptions(compression="zstd")
+    table, options = pa.table(dict(columns)), pa.ipc.IpcWriteOptions(compression="lz4")
     with path.open("wb") as file, pa.ipc.new_file(file, table.schema, options=options) as writer:
         writer.write_table(table)
 

@@ -60,7 +60,9 @@ def _sweep(path: Path, origins: Floats) -> Sweep:
     with reading(path, "sweep"):
         points = np.stack([table[axis].to_numpy() for axis in "xyz"], axis=1, dtype=np.float32)
         levels = table["intensity"].to_numpy() if "intensity" in table.column_names else np.zeros(0)
-        return finite_sweep(points, levels / np.float32(255) if levels.any() else None, origins)
+        if levels.dtype == np.uint8:  # The layout's own type. Other scales are told by the values.
+            levels = levels / np.float32(255)
+        return finite_sweep(points, levels if levels.any() else None, origins)
 
 
 def _verify(sweeps: Iterable[Path]) -> None:
