@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import tempfile
 import weakref
@@ -10,8 +11,11 @@ import PIL.Image
 import pytest
 
 from lidarloop import formats
+from lidarloop.errors import InputError
+from lidarloop.formats.naming import safe_name
 from lidarloop.geometry import Pose, Trajectory
 from lidarloop.workflows.checking import check
+from lidarloop.workflows.conversion import convert
 from tests.formats import layouts
 from tests.formats.layouts import put
 
@@ -95,7 +99,11 @@ FAULTS = {
     "behind": (in_rows(lambda r: {Y: r[Y] - 6}), "empty-boxes", "error"),
     "world frame": (in_rows(lambda r: {X: r[X] + 900}), "empty-boxes", "error"),
     "swapped": (in_rows(lambda r: {WIDTH: r[LENGTH], LENGTH: r[WIDTH]}), "swapped-size", "error"),
-    "degrees": (in_rows(lambda r: {YAW: np.degrees(r[YAW])}), "wrong-heading", "error"),
+    "wrapped degrees": (
+        in_rows(lambda r: {YAW: np.degrees(r[YAW]) % (2 * np.pi)}),
+        "wrong-heading",
+        "error",
+    ),
     "quarter turn": (in_rows(lambda r: {YAW: r[YAW] + np.pi / 2}), "wrong-heading", "error"),
     "nan": (in_one_scan(with_nan), "nan-points", "warning"),
     "0-255": (in_one_scan(lambda s: s * [1, 1, 1, 255]), "odd-intensity", "warning"),
@@ -108,9 +116,11 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", CLEAN)
-def test_clean_real_data_has_no_error(real_data, name):
+def test_clean_real_data_has_no_error_and_its_boxes_no_warning(real_data, name):
     checked = check(real_data / name)
     assert [problem for problem in checked.problems if problem.severity == "error"] == []
+    if "cvat" not in name:  # Its boxes are made up.
+        assert {problem.code for problem in checked.problems} <= {"no-poses", "odd-intensity"}
     assert checked.points > 0
 
 
@@ -281,3 +291,83 @@ def test_sweeps_are_let_go_as_the_check_moves_on(tmp_path, monkeypatch):
 
     assert check([replace(recording, log=replace(recording.log, sweep=sweep))]).frames == 12
     assert max(most) <= 3
+
+
+def lifted_at(recording, time, by_m=0.8):
+    truth = recording.truth()
+    boxes = truth.observations.boxes
+    centre = boxes.centre.copy()
+    centre[truth.observations.timestamp_ns == time, 2] += by_m
+    raised = replace(truth.observations, boxes=replace(boxes, centre=centre))
+    return replace(recording, truth=lambda: replace(truth, observations=raised))
+
+
+def test_one_spoiled_sweep_of_a_drive_is_an_error(real_data):
+    [recording] = formats.read(real_data / "argoverse")
+    times = recording.log.timestamps_ns[:6]
+    start = replace(recording, log=replace(recording.log, timestamps_ns=times))
+    [problem] = check([lifted_at(start, times[4])]).problems
+    assert (problem.code, problem.severity) == ("floating-boxes", "error")
+    assert "sweep 4" in problem.message
+
+
+def test_a_lone_far_box_in_the_air_is_named(real_data):
+    [recording] = formats.read(real_data / "formats/nuscenes-one-frame")
+    codes = found([lifted_at(recording, recording.log.timestamps_ns[0], by_m=30)])
+    assert codes == {("floating-boxes", "warning"), ("empty-boxes", "warning")}
+
+
+def test_each_camera_of_a_real_ring_is_named_when_it_is_inverted(real_data):
+    [recording] = formats.read(real_data / "formats/argoverse2")
+    for name, camera in recording.log.cameras.items():
+        cameras = {name: replace(camera, ego_from_camera=camera.camera_from_ego)}
+        planted = replace(recording, log=replace(recording.log, cameras=cameras), truth=None)
+        assert "inverted-extrinsics" in dict(found([planted])), name
+
+
+@pytest.mark.parametrize("layout", ["kitti", "openpcdet", "sustech", "raw"])
+def test_a_single_yaw_in_degrees_is_named(tmp_path, layout):
+    root = layouts.kitti_raw(tmp_path / "raw")
+    if layout != "raw":
+        convert(root, root := tmp_path / layout, layout)
+    pattern, yaw = {
+        "kitti": ("label_2/*.txt", r"\S+$"),
+        "openpcdet": ("labels/*.txt", r"\S+(?= Car)"),
+        "sustech": ("label/*.json", r'[^ ]+(?=\}\}, "obj_type)'),
+        "raw": ("tracklet_labels.xml", r"(?<=<rz>)[^<]+"),
+    }[layout]
+    path = min(root.rglob(pattern))
+    put(path, re.sub(yaw, "17.2", path.read_text(), count=1))
+    [message] = (p.message for p in check(root).problems if p.severity == "error")
+    assert path.name in message
+    assert "looks like degrees" in message
+
+
+def test_points_at_the_sensor_are_counted_by_check_and_convert(tmp_path):
+    cloud = np.vstack([layouts.points(), np.zeros((7, 3)), np.full((2, 3), np.nan)])
+    np.save(put(tmp_path / "data/0.npy", b""), cloud)
+    assert check(tmp_path / "data").dropped_points == 9
+    dropped = convert(tmp_path / "data", tmp_path / "out", "sustech").dropped
+    assert dropped == {"points at the sensor itself": 7, "points that are not finite": 2}
+
+
+def test_one_lone_frame_on_another_intensity_scale_is_named(tmp_path):
+    for name, scale in {"a": 1, "b": 255}.items():
+        levels = np.linspace(0, scale, len(layouts.points()))
+        np.save(tmp_path / f"{name}.npy", np.c_[layouts.points(), levels])
+    assert found(tmp_path) == {("odd-intensity", "warning")}
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_zip_is_checked_and_converted_as_its_folder_is(tmp_path, wrapped):
+    root = layouts.argoverse(tmp_path / "mon trajet")
+    inside = (tmp_path, root.name) if wrapped else (root,)
+    archive = shutil.make_archive(str(tmp_path / "zips" / root.name), "zip", *inside)
+    assert convert(archive, tmp_path / "out", "sustech").boxes == 3
+    assert (tmp_path / "out" / safe_name(root.name)).is_dir()
+    put(min(root.rglob("lidar/*.feather")), "oops!")
+    shutil.make_archive(archive.removesuffix(".zip"), "zip", *inside)
+    [problem] = (p for p in check(archive).problems if p.code == "unreadable")
+    assert problem.message.startswith(f"{archive}/")
+    with pytest.raises(InputError, match="Unpack it first"):
+        formats.read(Path(archive))

@@ -90,3 +90,15 @@ def test_real_kitti_scans_and_rows_come_through_unchanged(tmp_path, real_data):
         ]
         scan = f"velodyne/{name}.bin"
         assert (tmp_path / "out/training" / scan).read_bytes() == (source / scan).read_bytes()
+
+
+def test_nothing_is_written_among_the_data(cli, kitti):
+    outcome = cli("convert", kitti, kitti / "training/out", "--to", "kitti")
+    assert (outcome.status, (kitti / "training/out").exists()) == (2, False)
+
+
+def test_cropping_still_counts_the_points_that_were_not_finite(kitti):
+    with (kitti / "training/velodyne/000000.bin").open("ab") as file:
+        file.write(np.full(4, np.nan, "<f4").tobytes())
+    written = convert(kitti, kitti.parent / "out", "openpcdet", covered_only=True)
+    assert written.dropped["points that are not finite"] == 1

@@ -33,11 +33,12 @@ def check(
 
 
 def _lines(checked: "Checked") -> list[str]:
+    left_out = f" (and {checked.dropped_points:,} left out)" if checked.dropped_points else ""
     summary = {
         "layout": checked.layout,
         "logs": f"{checked.logs:,} ({checked.logs_with_poses:,} with poses)",
         "frames": f"{checked.frames:,}",
-        "points": f"{checked.points:,}",
+        "points": f"{checked.points:,}{left_out}",
         "boxes": _counted(checked.categories),
         "images": _counted(checked.images),
         "pictures": f"\n{'':10}".join(map(str, checked.pictures)) or "none",

@@ -16,6 +16,8 @@ from lidarloop.formats import LabelledLog
 from lidarloop.formats.clouds import CleanedSweep
 from lidarloop.formats.faults import NotedRecording
 from lidarloop.formats.kitti.log import KittiLog
+from lidarloop.formats.readers import SUFFIXES
+from lidarloop.formats.zipped import unzipped
 from lidarloop.progress import Progress, silent
 from lidarloop.scene import Observations, Sweep
 from lidarloop.scene.truth import Recording
@@ -38,9 +40,9 @@ class Written:
     warnings: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _CroppedSweep(Sweep):
-    removed: int = 0
+    dropped: dict[str, int]
 
 
 def convert(
@@ -56,11 +58,28 @@ def convert(
 
     `covered_only` keeps only the labelled frames, cut down as `export` cuts them.
     """
+    formats.writer_of(to)  # An unknown name is refused before a bag is opened.
+    if not isinstance(data, str | PathLike):
+        return _convert("The data", data, Path(out), to, covered_only, overwrite, progress)
+    with unzipped(Path(data), SUFFIXES) as (path, as_given):
+        for _, home in formats.data_sets(path):
+            if Path(out).resolve().is_relative_to(home.resolve()):
+                raise InputError(f"{out} is inside {home}, which is only read. Choose another.")
+        recordings = formats.read(path)
+        written = _convert(str(data), recordings, Path(out), to, covered_only, overwrite, progress)
+    return replace(written, warnings=list(map(as_given, written.warnings)))
+
+
+def _convert(
+    source: str,
+    recordings: Sequence[Recording],
+    out: Path,
+    to: str,
+    covered_only: bool,
+    overwrite: bool,
+    progress: Progress,
+) -> Written:
     writer = formats.writer_of(to)
-    if isinstance(data, str | PathLike):
-        source, recordings = str(data), formats.read(Path(data))
-    else:
-        source, recordings = "The data", list(data)
     if (covered_only or not writer.has_sweeps) and not any(r.truth for r in recordings):
         cure = "Drop --covered-only" if writer.has_sweeps else "Choose a format that holds sweeps"
         raise InputError(f"{source} has no 3D labels, so there is nothing to write. {cure}.")
@@ -77,7 +96,7 @@ def convert(
                 yield safe_for_training(replace(item, only_ns=only_ns), Observations.empty())
 
     total = sum(len(recording.log.timestamps_ns) for recording in recordings)
-    written = write(labelled(), total, Path(out), to, overwrite, progress)
+    written = write(labelled(), total, out, to, overwrite, progress)
     written.warnings += _source_warnings(recordings)
     if partly and writer.has_sweeps and not covered_only:
         written.warnings.append(
@@ -108,7 +127,8 @@ def safe_for_training(item: LabelledLog, ignored: Observations) -> LabelledLog:
         whole = log.sweep(time)
         kept = safe_points(whole, areas[time], *boxes)
         intensity = None if whole.intensity is None else whole.intensity[kept]
-        return _CroppedSweep(whole.points[kept], intensity, whole.origins, int((~kept).sum()))
+        dropped = _dropped(whole) | {"points that may be an unlabelled actor's": int((~kept).sum())}
+        return _CroppedSweep(whole.points[kept], intensity, whole.origins, dropped=dropped)
 
     return replace(item, log=replace(log, sweep=sweep))
 
@@ -129,10 +149,7 @@ def write(
             nonlocal done
             found = read(time)
             with lock:
-                if isinstance(found, CleanedSweep):
-                    written.dropped["points that are not finite"] += found.dropped_points
-                if isinstance(found, _CroppedSweep):
-                    written.dropped["points that may be an unlabelled actor's"] += found.removed
+                written.dropped.update(_dropped(found))
                 progress("Writing frames", done := done + 1, frames)
             return found
 
@@ -150,6 +167,16 @@ def write(
     written.dropped += lost
     progress("Writing frames", frames, frames)
     return written
+
+
+def _dropped(sweep: Sweep) -> dict[str, int]:
+    """The points of its file that a sweep lacks, by kind."""
+    if isinstance(sweep, CleanedSweep):
+        return {
+            "points that are not finite": sweep.dropped_points,
+            "points at the sensor itself": sweep.blank_points,
+        }
+    return sweep.dropped if isinstance(sweep, _CroppedSweep) else {}
 
 
 def _partly_labelled(item: LabelledLog) -> int:

@@ -41,26 +41,29 @@ class CameraTally:
         return pictured
 
 
-def _uprightness(ego_from_camera: Pose) -> float:
-    """The cosine of the angle between the image's down and the vehicle's."""
-    return float(-ego_from_camera.rotation[2, 1])
+def _tilt_deg(ego_from_camera: Pose) -> float:
+    """The angle between the image's down and the vehicle's."""
+    return float(np.degrees(np.arccos(np.clip(-ego_from_camera.rotation[2, 1], -1, 1))))
 
 
 def _check_mount(subject: str, mount: Pose, problems: Problems) -> None:
-    tilt = f"{np.degrees(np.arccos(np.clip(_uprightness(mount), -1, 1))):.0f} degrees from upright"
-    if _uprightness(mount) < 0.7 and _uprightness(mount.inverse()) > 0.85:
+    # A camera whose rows are level is never more upright when inverted, wherever it looks.
+    tilt_deg, inverse_deg = _tilt_deg(mount), _tilt_deg(mount.inverse())
+    tilt = f"{tilt_deg:.0f} degrees from upright"
+    if inverse_deg < min(tilt_deg - 5, 0.7 * tilt_deg, 32):
         problems.add(
             "inverted-extrinsics",
-            "error",
-            f"{subject} is {tilt}, and would be upright the other way round. Its extrinsics are "
-            "inverted or transposed: give them in the other direction, row by row.",
+            "error" if tilt_deg > 30 else "warning",
+            f"{subject} is {tilt}, and would be {inverse_deg:.0f} the other way round. Its "
+            "extrinsics look inverted or transposed: give them in the other direction, row by row.",
         )
-    elif _uprightness(mount) < 0.3:
+    elif tilt_deg > 72 or abs(mount.rotation[2, 0]) > 0.5:
         problems.add(
             "tilted-camera",
             "warning",
-            f"{subject} is {tilt}. Unless it is mounted so, its extrinsics need the optical "
-            "frame (x right, y down, z forward), or have degrees in place of radians.",
+            f"{subject} is {tilt}. Unless it is mounted so, its extrinsics are inverted or "
+            "transposed, need the optical frame (x right, y down, z forward), or have degrees in "
+            "place of radians.",
         )
     if (distance_m := np.linalg.norm(mount.translation)) > _FURTHEST_M:
         message = f"{subject} is {distance_m:,.0f} m from the vehicle. Give its position in metres."

@@ -14,6 +14,8 @@ from lidarloop import formats
 from lidarloop.errors import InputError
 from lidarloop.formats.faults import Fault, NotedRecording, PartlyRead
 from lidarloop.formats.naming import safe_name
+from lidarloop.formats.readers import SUFFIXES
+from lidarloop.formats.zipped import unzipped
 from lidarloop.parallel import in_parallel
 from lidarloop.progress import Progress, silent, tracked
 from lidarloop.scene import Log, Observations
@@ -42,13 +44,25 @@ def check(
     An overlay for each camera, and a view from above, go into `out`, or else into a new
     temporary folder. Nothing is written among the data.
     """
-    survey = _Survey()
-    if isinstance(data, str | os.PathLike):
-        if out is not None and Path(out).resolve().is_relative_to(Path(data).resolve()):
-            raise InputError(f"{out} is inside {data}, which is only read. Choose another folder.")
-        layout, recordings = _open(Path(data), survey.problems)
-    else:
-        layout, recordings = "memory", list(data)
+    if not isinstance(data, str | os.PathLike):
+        return _check("memory", data, _Survey(), out, overwrite, progress)
+    if out is not None and Path(out).resolve().is_relative_to(Path(data).resolve()):
+        raise InputError(f"{out} is inside {data}, which is only read. Choose another folder.")
+    with unzipped(Path(data), SUFFIXES) as (path, as_given):
+        survey = _Survey()
+        checked = _check(*_open(path, survey.problems), survey, out, overwrite, progress)
+    problems = [p.model_copy(update={"message": as_given(p.message)}) for p in checked.problems]
+    return checked.model_copy(update={"problems": problems})
+
+
+def _check(
+    layout: str,
+    recordings: Sequence[Recording],
+    survey: "_Survey",
+    out: str | os.PathLike[str] | None,
+    overwrite: bool,
+    progress: Progress,
+) -> Checked:
     frames = sum(len(recording.log.timestamps_ns) for recording in recordings)
     with ExitStack() as stack:
         staged = out and stack.enter_context(staged_folder(Path(out), overwrite=overwrite))
@@ -64,6 +78,7 @@ def check(
         logs_with_poses=sum(recording.log.trajectory is not None for recording in recordings),
         frames=frames,
         points=survey.points.points,
+        dropped_points=survey.points.dropped.total(),
         boxes=survey.categories.total(),
         categories=dict(survey.categories.most_common()),
         images=survey.cameras.images,
@@ -115,7 +130,7 @@ def _inspect(frame: _Frame) -> tuple[_Frame, tuple[PointFindings, Verdicts] | In
         return frame, error
     findings = PointFindings.of(sweep)
     far = "far-from-origin" in findings.faults
-    return frame, (findings, {} if far else judge(frame.labels, sweep.points))
+    return frame, (findings, {} if far else judge(frame.labels, sweep))
 
 
 class _Survey:
@@ -152,7 +167,7 @@ class _Survey:
         self.points.add(log, place_of(log, frame.index), findings)
         self.boxes.add(log.id, place_of(log, frame.index), verdicts)
         # The best example has an image and many near boxes, and lies in the middle of its log.
-        near = len(verdicts.get("empty-boxes", ()))
+        near = max((verdict.judged for verdict in verdicts.values()), default=0)
         from_middle = frame.index / len(log.timestamps_ns) - 0.5
         for name in (_ABOVE, *log.cameras):
             merit = name in frame.pictured, findings.count > 0, near, -abs(from_middle)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lidarloop.formats.clouds import CleanedSweep
 from lidarloop.formats.kitti.log import KittiLog
+from lidarloop.formats.naming import is_lone
 from lidarloop.scene import Log, Sweep
 from lidarloop.workflows.checking.results import Problems
 
@@ -21,7 +22,7 @@ _MESSAGES = {
         "in the frame of the sensor or the vehicle."
     ),
     "nan-points": (
-        "hold points that are NaN or infinite, {dropped:,} in all, which are left out. That is "
+        "hold points that are NaN or infinite, {not_finite:,} in all, which are left out. That is "
         "usual in organised clouds. In others, look at the program that wrote them."
     ),
     "cut": (
@@ -43,7 +44,8 @@ class PointFindings:
     """Of one sweep."""
 
     count: int
-    dropped: int
+    not_finite: int
+    blank: int
     full_scale: int | None
     faults: tuple[str, ...]
 
@@ -63,6 +65,7 @@ class PointFindings:
         return cls(
             count,
             cleaned.dropped_points if cleaned else 0,
+            cleaned.blank_points if cleaned else 0,
             cleaned.full_scale if cleaned and lit else None,
             tuple(fault for fault, is_there in found.items() if is_there),
         )
@@ -72,14 +75,15 @@ class PointTally:
     """Of all sweeps, which come log by log."""
 
     def __init__(self) -> None:
-        self.points = self._dropped = self._sweeps = 0
+        self.points = self._sweeps = 0
+        self.dropped = Counter[str]()
         self._counts = Counter[str]()
         self._firsts: dict[str, str] = {}
-        self._first_scale: tuple[Log, int] | None = None
+        self._first_scale: tuple[Log | None, int] | None = None
 
     def add(self, log: Log, place: str, findings: PointFindings) -> None:
         self.points += findings.count
-        self._dropped += findings.dropped
+        self.dropped.update(not_finite=findings.not_finite, blank=findings.blank)
         self._sweeps += 1
         for fault in findings.faults + ("rescaled",) * self._is_rescaled(log, findings.full_scale):
             self._counts[fault] += 1
@@ -91,13 +95,16 @@ class PointTally:
                 "odd-intensity" if fault in _INTENSITY else fault,
                 "error" if fault in _ERRORS else "warning",
                 f"{count:,} of {self._sweeps:,} sweeps, first {self._firsts[fault]}, "
-                + _MESSAGES[fault].format(dropped=self._dropped),
+                + _MESSAGES[fault].format_map(self.dropped),
             )
 
     def _is_rescaled(self, log: Log, full_scale: int | None) -> bool:
-        """KITTI's scale is 1. Any other log should keep to the scale with which it began."""
+        """KITTI's scale is 1. Any other log, or run of lone frames, should keep to its first."""
         if full_scale is None:
             return False
-        if self._first_scale is None or self._first_scale[0] is not log:
-            self._first_scale = log, 1 if isinstance(log, KittiLog) else full_scale
+        if isinstance(log, KittiLog):
+            return full_scale != 1
+        run = None if is_lone(log) else log
+        if self._first_scale is None or self._first_scale[0] is not run:
+            self._first_scale = run, full_scale
         return full_scale != self._first_scale[1]

@@ -30,6 +30,8 @@ class Checked(BaseModel, frozen=True):
     """Sweeps, whether or not they could be read."""
     points: int
     """Those that are used."""
+    dropped_points: int
+    """Those that are not finite, or that stand for a ray with no echo."""
     boxes: int
     categories: dict[str, int]
     """Boxes, by the source's own class names."""
