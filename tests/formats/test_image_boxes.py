@@ -82,6 +82,10 @@ ONE_CAR = {
     },
     "yolo, yaml block": {"000001.txt": YOLO, "data.yaml": "names:\n- Van\n- 'Car'\nnc: 2\n"},
     "cvat": {"annotations.xml": cvat(f'<tag label="day"/><box label="Car" {CVAT_BOX}/>')},
+    "coco, from a data frame": {"a.json": coco(image_id=5.0, category_id=17.0, attributes=["a"])},
+    "coco, turned": {"a.json": coco(bbox=(405, -15, 90, 300), attributes={"rotation": 90.0})},
+    "kitti, quoted": {"000001.txt": '"Car",0,0,0,300,90,600,180,0,0,0,0,0,0,0'},
+    "yolo, key points": {"000001.txt": f"{YOLO} 0.3 0.3 2 0 0 0", "classes.txt": "Van\nCar"},
     "cvat, polygon": {"a.xml": cvat('<polygon label="Car" points="300,99;400,90;600,180"/>')},
     "cvat, turned": {
         "a.xml": cvat('<box label="Car" xtl="405" ytl="-15" xbr="495" ybr="285" rotation="90"/>')
@@ -147,6 +151,7 @@ def test_bad_boxes_are_named_by_row_and_good_ones_kept_unchanged(tmp_path, lone)
         ({"a.json": coco(iscrowd=1)}, "it marks a crowd"),
         ({"000001.txt": YOLO, "classes.txt": "Van"}, "line 1: the list of classes has no number 1"),
         ({"000001.txt": "0 450 135 300 90", "classes.txt": "Van"}, "lies outside the image"),
+        ({"a.json": coco(bbox=(0.25, 0.25, 0.25, 0.25))}, "not shares of the image"),
         ({"a.xml": cvat('<mask label="Car"/>')}, "shape 1: this mask is not"),
         ({"a.json": studio(PERCENT | {"rectanglelabels": []})}, "task 1, region 1: "),
     ],
@@ -284,3 +289,27 @@ def test_boxes_on_converted_pictures_find_images_that_are_off_their_sweeps(real_
     [image] = formats.read_image_boxes(path, [log]).images
     assert image.timestamp_ns != log.timestamps_ns[3]
     assert picture.read_bytes() == log.images(camera)[image.timestamp_ns].path.read_bytes()
+
+
+def test_a_copy_of_an_image_adds_no_boxes_but_a_file_of_another_class_does(tmp_path, lone):
+    put(tmp_path / "a.json", coco("000001_png.rf.aa.jpg"))
+    put(tmp_path / "b.json", coco("000001_png.rf.bb.jpg", bbox=(600, 90, 300, 90)))
+    put(tmp_path / "c.json", coco(category_id=0))
+    found = formats.read_image_boxes(tmp_path, lone)
+    assert found.images[0].boxes.category.tolist() == ["Car", "Van"]
+    [message] = found.rejected
+    assert "b.json, image 1: its image is labelled already" in message
+
+
+def test_a_label_studio_task_that_nobody_finished_is_not_an_empty_image(tmp_path, lone):
+    task = {"data": {"image": "000001.png"}, "annotations": [{"was_cancelled": True, "result": []}]}
+    found = formats.read_image_boxes(put(tmp_path / "a.json", json.dumps([task])), lone)
+    assert (found.images, len(found.rejected)) == ([], 1)
+
+
+def test_cvat_tracks_over_some_of_the_pictures_are_not_taken_for_the_first_ones(tmp_path, drives):
+    meta = "<meta><task><name>0001</name><size>2</size><mode>annotation</mode></task></meta>"
+    track = f'<track id="3" label="Car"><box frame="1" {CVAT_BOX}/></track>'
+    path = put(tmp_path / "a.xml", f"<annotations>{meta}{track}</annotations>")
+    [message] = formats.read_image_boxes(path, drives).rejected
+    assert "export it as CVAT for images" in message

@@ -67,7 +67,11 @@ def _counted_frames(root: Element, path: Path, frames: Frames) -> dict[int, Fram
         return run
     count = int(root.findtext("meta//task/size") or len(run))
     from_zero = all(f.stem.isdecimal() and int(f.stem) == row for row, f in enumerate(run))
-    if count != len(run) and not from_zero:
+    # A task of fewer pictures may hold any of them. In a video, or with a step, numbers stay.
+    picked = root.findtext("meta//task/mode") == "annotation" and not root.findtext(
+        "meta//task/frame_filter"
+    )
+    if count != len(run) and (picked or not from_zero):
         return f"the task has {count} frames and the log {len(run)}: export it as CVAT for images"
     return dict(enumerate(run))
 

@@ -39,13 +39,13 @@ def _sheet(task: dict[str, Any], origin: str, path: Path, frames: Frames) -> She
         sheet = Sheet(origin, f"the task names {len(names)} images, not one")
     if "data" in task:
         finished = [a for a in map(dict, task.get("annotations", [])) if not a.get("was_cancelled")]
+        if not finished:  # That is not an image in which nothing was found.
+            return Sheet(origin, "it has no finished annotation")
         if len(finished) > 1:
             sheet.rejected.append(
                 f"{origin}: of {len(finished)} annotations, only the last is used."
             )
-        regions = [
-            dict(r) | dict(r["value"]) for a in finished[-1:] for r in a["result"] if "value" in r
-        ]
+        regions = [dict(r) | dict(r["value"]) for r in finished[-1]["result"] if "value" in r]
     else:
         regions = [
             r for v in task.values() if isinstance(v, list) for r in v if isinstance(r, dict)

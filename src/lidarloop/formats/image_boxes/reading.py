@@ -79,6 +79,12 @@ def _read_marks(path: Path, logs: Sequence[Log]) -> tuple[_MarksByImage, list[st
             rejected.append(f"{sheet.origin}: {frame} (boxes left out: {len(sheet.marks)}).")
             continue
         kept = marks_by_image.setdefault((frame.log.id, frame.timestamp_ns, frame.camera), [])
+        # Files may each hold other classes. The same again is a copy, perhaps an augmented one.
+        classes = {mark.category for mark in sheet.marks}
+        if earlier := next((mark for mark in kept if mark.category in classes), None):
+            cause = f"its image is labelled already, in {earlier.origin}"
+            rejected.append(f"{sheet.origin}: {cause} (boxes left out: {len(sheet.marks)}).")
+            continue
         for mark in _in_pixels(sheet, frame):
             if fault := _fault(mark, frame, kept):
                 corners = ", ".join(f"{value:g}" for value in mark.ltrb)
@@ -141,6 +147,8 @@ def _fault(mark: Mark, frame: Frame, earlier: list[Mark]) -> str | None:
         return "is empty"
     if right <= 0 or bottom <= 0 or left >= width or top >= height:
         return f"lies outside the image, which is {width} by {height} pixels"
+    if right <= 1 and bottom <= 1:
+        return "lies within the first pixel: it needs pixels, and not shares of the image"
     if mark.actor and any(mark.actor == other.actor for other in earlier):
         return f"is the second of track {mark.actor} in this image"
     return None

@@ -40,7 +40,9 @@ def _add_row(sheet: Sheet, fields: list[str], origin: str, names: dict[int, str]
     number, values = int(float(fields[0])), [float(field) for field in fields[1:]]
     # A tracker writes a score and then an id, which is as many columns as a triangle has.
     tracked = len(values) == 6 and fields[-1].isdecimal() and values[-1] >= 1
-    if len(values) <= 5 or tracked:
+    # Key points follow the box in threes, of which the last is 2 for one that is visible.
+    posed = len(values) % 3 == 1 and 2 in values[6::3]
+    if len(values) <= 5 or tracked or posed:
         x, y, width, height = values[:4]
         ltrb = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     else:

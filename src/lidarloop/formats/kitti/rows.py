@@ -64,9 +64,9 @@ def label_files(folder: Path) -> dict[str, Path]:
 
 
 def fields_of(text: str) -> list[list[str]]:
-    """Each line's fields, parted by spaces, tabs, commas or semicolons."""
+    """Each line's fields, parted by spaces, tabs, commas or semicolons, and unquoted."""
     split = _split_with_commas if "," in text else str.split
-    return list(map(split, text.replace(";", " ").splitlines()))
+    return list(map(split, text.replace(";", " ").replace('"', "").splitlines()))
 
 
 def _split_with_commas(line: str) -> list[str]:
