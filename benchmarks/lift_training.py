@@ -21,7 +21,7 @@ from lidarloop.training import one_thread, seeded
 from lidarloop.workflows.lifter_lessons import lesson
 from lidarloop.workflows.lifter_training import fine_tuned, simulated_examples
 
-SHORT = RECIPES["fast"].model_copy(update={"streets": 3000, "steps": 800, "batch": 256})
+SHORT = RECIPES["fast"].model_copy(update={"streets": 1500, "steps": 500, "batch": 256})
 ABLATIONS = {
     "as shipped": ({}, 0),
     "as shipped, another seed": ({}, 1),
@@ -102,7 +102,7 @@ def paper() -> None:
     """
     lifter = untrained(SHAPES["paper"])
     lifter.network.locator.load_state_dict(Lifter.load().network.locator.state_dict())
-    recipe = RECIPES["paper"].model_copy(update={"streets": 60, "steps": 200, "batch": 4})
+    recipe = RECIPES["paper"].model_copy(update={"streets": 60, "steps": 160, "batch": 4})
     pool = simulated_examples(lifter, 0, range(recipe.streets), silent)
     test = only(kitti_projected(), frames("check")[::6])
     before, start = mark(lifter, test).of("car"), time.process_time()

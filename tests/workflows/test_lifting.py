@@ -132,6 +132,8 @@ def test_training_from_scratch_is_repeatable_and_its_weights_can_be_used(cli, ki
 
 
 def test_fine_tuning_scores_only_the_logs_that_it_did_not_train_on(cli, kitti, tmp_path):
+    scan = kitti / "training/velodyne/000002.bin"
+    scan.write_bytes(scan.read_bytes()[:-16])  # A copy of a test frame would be held out with it.
     listed = layouts.put(tmp_path / "test.txt", "000002\r\n")
     outcome = cli(
         "train-lifter", kitti, "--out", tmp_path / "w", "--steps", 3, "--test-logs", listed
@@ -140,6 +142,12 @@ def test_fine_tuning_scores_only_the_logs_that_it_did_not_train_on(cli, kitti, t
     kind, objects, before, after, *_ = outcome.out.splitlines()[-1].split()
     assert (kind, objects) == ("car", "1")
     assert float(after) > float(before)
+
+
+def test_fine_tuning_on_nothing_but_test_logs_is_refused(cli, kitti, tmp_path):
+    listed = layouts.put(tmp_path / "test.txt", "000000, 000001, 000002")
+    outcome = cli("train-lifter", kitti, "--out", tmp_path / "w", "--test-logs", listed)
+    assert (outcome.status, "--test-logs names every" in outcome.err) == (2, True)
 
 
 def test_fine_tuning_needs_labels(cli, tmp_path):

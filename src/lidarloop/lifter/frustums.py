@@ -137,6 +137,12 @@ class Frustums(Rows):
         return np.arctan2(self.axis[:, 1], self.axis[:, 0])
 
     @property
+    def projected(self) -> Bools:
+        """(N, 4): the edge bounds the 3D box, if it is not cut. KITTI draws pedestrians' sides."""
+        sides = (self.kind == KINDS.index("pedestrian"))[:, None] & (True, False, True, False)
+        return ~self.drawn[:, None] & ~sides
+
+    @property
     def spread_rad(self) -> Floats:
         """(N, 2) the angles from the left edge to the right, and from the top to the bottom."""
         return np.arccos(-(self.planes[:, :2] * self.planes[:, 2:]).sum(axis=2).clip(-1, 1))

@@ -31,7 +31,7 @@ class Layout(Settings):
 
     points: int = Field(gt=0)
     """How many points each frustum is resampled to."""
-    point_width: int = Field(default=64, gt=0)
+    point_width: int = Field(gt=0)
     """The hidden layer through which each point passes on its own."""
     point_tokens: int = Field(gt=0)
     """Neighbouring points are pooled into this many tokens. It divides `points`."""

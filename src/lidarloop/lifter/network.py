@@ -31,7 +31,7 @@ class Shape(Settings):
 
     cloud: int = Field(gt=0)
     """How many of a frustum's points are kept for the stages to choose from."""
-    locator_width: int = Field(default=32, gt=0)
+    locator_width: int = Field(gt=0)
     proposer: Layout
     refiner: Layout | None
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from lidarloop.geometry import Boxes, Floats, Ints, Pose, Rows, Texts, rotate_xy
 from lidarloop.lifter.frustums import Frustums
-from lidarloop.lifter.kinds import KINDS
 from lidarloop.lifter.network import Estimates
 
 
@@ -25,9 +24,7 @@ class Edges(Rows):
 
     @classmethod
     def of(cls, frustums: Frustums) -> Self:
-        exact = ~frustums.cut & ~frustums.drawn[:, None]
-        exact[frustums.kind == KINDS.index("pedestrian"), ::2] = False  # KITTI draws those sides.
-        normals = frustums.planes * exact[..., None]
+        normals = frustums.planes * (frustums.projected & ~frustums.cut)[..., None]
         return cls(normals, normals, frustums.camera, frustums.pixel_rad)
 
     def in_world(self, world_from_ego: Pose) -> Self:

@@ -17,7 +17,7 @@ from lidarloop.geometry import Boxes, Floats, Ints, Rows, wrap_angle
 from lidarloop.lifter.sightings import Sightings
 
 _ROUNDS, _ROUNDS_WITHOUT_EDGES = 7, 2
-_REPETITION = 5.0
+_REPETITION = 4.0
 """The network makes much the same error from one sweep to the next, so each counts for less."""
 _TAILS = 5.0
 """The degrees of freedom of a sighting's Student's t."""

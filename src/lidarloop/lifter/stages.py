@@ -21,6 +21,7 @@ YAW_BINS = 8
 _BIN_RAD = math.pi / YAW_BINS
 _SHORTEST_M = 0.05
 _MEASUREMENTS = 14
+_EDGE_PX = 0.3
 # How length, width and height, and then the centre, follow from the faces and the yaw.
 _SIZES = torch.tensor(np.kron(np.eye(3, 4), (-1, 1))[:, :7])
 _BOX_FROM_FACES = torch.cat([_SIZES.abs() / 2, _SIZES, torch.eye(7)[6:]])
@@ -154,6 +155,16 @@ class Refiner(nn.Module):
             spreads = covariance.diagonal(dim1=1, dim2=2).log() / 2 + 2
             evidence = torch.cat([spreads, torch.tanh(3 * moves.abs()), guessed.log()], dim=1)
             hit = self.judge(torch.cat([verdict, evidence.detach()], dim=1))
+        if not self.training:
+            # In use a projected box is taken at its word. Left to itself, the network blames the
+            # calibration where a data set's labels sit more loosely on their points than it knows.
+            sure = torch.from_numpy(frustums.projected).to(out.device)
+            error_m = out.new_tensor(_EDGE_PX * frustums.pixel_rad * stance.guess.range_m + 0.002)
+            measured[-1] = torch.where(sure, -out.new_tensor(seen.edge_gap_m), measured[-1])
+            sigma[:, -4:] = torch.where(
+                sure, sigma[:, -4:].minimum(error_m[:, None]), sigma[:, -4:]
+            )
+            moves, covariance = _least_squares(rows, torch.cat(measured, dim=1), sigma)
         return Refinement(moves, covariance, guessed / 2, front[:, 0], hit[:, 0])
 
 

@@ -5,7 +5,7 @@ what public data sets say of their sensors and their labels.
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,7 @@ def lessons(seed: int, index: int) -> list[Lesson]:
 
     true_camera = _miscalibrated(camera, rng)
     outlines, visible = _visible_outlines(street, true_camera)
-    image = Image(0, partial(_picture, street.solids, true_camera))
+    image = Image(0, cache(partial(_picture, street.solids, true_camera)))
     categories, sizes = _categories(street, rng)
     # Labellers seldom box what they can neither see nor find points on.
     noticed = (points >= 3) | (rng.random(len(points)) < 0.3)

@@ -183,6 +183,8 @@ def _real_examples(
     jobs = [(log, image) for log, images in by_log if log.id in labels for image in images]
     jobs = jobs[:: math.ceil(len(jobs) / _MOST_IMAGES) or 1]
     used = {log.id: log for log, _ in jobs}
+    if used and used.keys() <= set(test_logs):
+        raise InputError("--test-logs names every labelled log. Leave some to train on.")
     from_ns = hold_out(
         fingerprints(used.values()), (), _HELD_OUT_SHARE, _among(test_logs, used, labels)
     )

@@ -72,6 +72,8 @@ def lift(
     """
     if fill and not tracks:
         raise InputError("--fill works along tracks. Drop it, or drop --no-tracks.")
+    if to is not None:
+        formats.writer_of(to)  # Refuses a wrong name before the work.
     lifter, result = chosen_lifter(weights, classes, style), Lifting()
     if isinstance(data, Sequence) and not isinstance(data, str):
         logs, to = list(data), to or "parquet"
