@@ -411,3 +411,8 @@ def test_a_bin_file_of_other_floats_is_refused(tmp_path, kind, rounded):
     points.astype("f4" if rounded else "f8").astype(kind).tofile(tmp_path / "0.bin")
     with pytest.raises(InputError, match="does not hold little-endian float32"):
         log_of(tmp_path).sweep(0)
+
+
+def test_a_title_with_more_digits_than_the_rows_does_not_choose_the_delimiter(tmp_path):
+    path = put(tmp_path / "poses.txt", "# made on 2024-05-06, by hand\n0 3 0 0 0 0 0 1\n")
+    assert read_poses(path).world_from_ego.translation.tolist() == [[3, 0, 0]]

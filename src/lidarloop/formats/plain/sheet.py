@@ -77,8 +77,13 @@ def read_sheet(path: Path, kind: str) -> Sheet:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """Judged by the row with the most digits among the first, which is not a title."""
-    row = max(lines[:50], key=lambda line: sum(map(str.isdigit, line)), default="").strip()
+    """Judged by the line among the first that has the most numbers and the fewest words."""
+
+    def merit(line: str) -> int:
+        return len(re.findall(r"\d+", line)) - len(re.findall(r"[^\W\d]{2,}|#", line))
+
+    rows = (line for line in lines[:50] if len(re.findall(r"\d+", line)) >= _FEWEST_NUMBERS)
+    row = max(rows, key=merit, default="").strip()
     if mark := next((mark for mark in ";\t|" if row.count(mark) >= _FEWEST_NUMBERS), None):
         return mark
     # Where spaces part the cells, a comma within a number is its decimal mark.
