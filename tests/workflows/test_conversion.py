@@ -102,3 +102,10 @@ def test_cropping_still_counts_the_points_that_were_not_finite(kitti):
         file.write(np.full(4, np.nan, "<f4").tobytes())
     written = convert(kitti, kitti.parent / "out", "openpcdet", covered_only=True)
     assert written.dropped["points that are not finite"] == 1
+
+
+def test_what_was_dropped_is_not_counted_as_written(kitti, real_data):
+    put(kitti / "training/label_2/000001.txt", "")
+    assert convert(kitti, kitti.parent / "a", "openpcdet").frames == 2
+    boxes = convert(real_data / "formats/argoverse2", kitti.parent / "b", "openpcdet").boxes
+    assert boxes == sum(p.read_text().count("\n") for p in kitti.parent.glob("b/labels/*"))

@@ -16,7 +16,10 @@ from lidarloop.formats.kitti import writer as kitti
 from lidarloop.formats.labelled import LabelledLog
 
 Write: TypeAlias = Callable[[Iterable[LabelledLog], Path], Counter[str]]
-"""Writes each log as it comes into an empty folder, and returns what was dropped, by kind."""
+"""Writes each log as it comes into an empty folder, and returns what was dropped, by kind.
+
+The name of a kind begins with "boxes " or "frames " if, and only if, those are left out whole.
+"""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ _NEAR_GROUND = shapely.Point(0, 0).buffer(30.0)
 
 @dataclass
 class Written:
-    """What was handed to a format, and what that could not hold."""
+    """What was written, and what the format could not hold."""
 
     logs: int = 0
     frames: int = 0
@@ -165,6 +165,8 @@ def write(
     with staged_folder(out, overwrite=overwrite) as staged:
         lost = formats.write_data_set(to, counted(), staged)
     written.dropped += lost
+    written.frames -= sum(count for kind, count in lost.items() if kind.startswith("frames "))
+    written.boxes -= sum(count for kind, count in lost.items() if kind.startswith("boxes "))
     progress("Writing frames", frames, frames)
     return written
 
