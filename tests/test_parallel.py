@@ -1,3 +1,4 @@
+import threading
 from itertools import count, islice
 
 import numpy  # noqa: F401  Loads the BLAS whose threads are counted.
@@ -18,6 +19,21 @@ def test_results_come_in_order_and_an_endless_input_is_read_lazily():
 def test_an_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         list(in_parallel(lambda n: 1 / n, [2, 1, 0, 3], workers=2))
+
+
+def test_an_error_tells_the_items_under_way_to_stop():
+    stop, started, told = threading.Event(), threading.Event(), []
+
+    def work(fails):
+        if fails:
+            started.wait(60)
+            raise ValueError("first")
+        started.set()
+        told.append(stop.wait(60))
+
+    with pytest.raises(ValueError, match="first"):
+        list(in_parallel(work, [True, False], workers=2, stop=stop))
+    assert told == [True]
 
 
 def test_overlapping_jobs_keep_blas_to_one_thread_and_then_give_it_back():

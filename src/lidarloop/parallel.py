@@ -24,9 +24,16 @@ def cores() -> int:
 
 
 def in_parallel(
-    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int | None = None,
+    stop: threading.Event | None = None,
 ) -> Iterator[Result]:
-    """Like `map`: in order and lazy, so memory holds only a few results a worker."""
+    """Like `map`: in order and lazy, so memory holds only a few results a worker.
+
+    An error or an interrupt waits for the items under way. Long ones should watch `stop`, which
+    is set first.
+    """
     workers = workers or cores()
     if workers == 1:
         yield from map(work, items)
@@ -42,6 +49,8 @@ def in_parallel(
             while pending:
                 yield pending.popleft().result()
         finally:
+            if stop is not None:
+                stop.set()
             pool.shutdown(cancel_futures=True)
 
 
