@@ -71,10 +71,7 @@ def speed(lifter: Lifter) -> None:
     time_files_to_files("fast, first run", lifter, stems, 1)
     for times in (1, 10):
         time_files_to_files("fast", lifter, stems, times)
-    # Untrained, it would doubt every range. A trained locator keeps it to the work of real use.
-    paper = Network(SHAPES["paper"])
-    paper.locator.load_state_dict(lifter.network.locator.state_dict())
-    time_files_to_files("paper", Lifter(paper), stems[::12], 1)
+    time_files_to_files("paper, untrained", Lifter(Network(SHAPES["paper"])), stems[::12], 1)
 
 
 def print_marks(name: str, marks: Marks) -> None:

@@ -153,7 +153,7 @@ class Network(nn.Module):
         located, true_m = self.locator(frustums), locator.near_range(answers)
         peaks_m, chance = locator.ranges(located, 2)
         found_m = np.where(rng.random(count) < np.sqrt(chance[:, 1]), peaks_m[:, 1], peaks_m[:, 0])
-        # A lost object teaches the later stages only to doubt, so most are put back near the truth.
+        # A lost object teaches the later stages only to doubt, so half are put back near the truth.
         slack_m = 0.5 + 0.3 * answers.size[:, 0] + 0.04 * true_m
         rescued = (np.abs(found_m - true_m) > slack_m) & (rng.random(count) < 0.5)
         range_m = np.where(rescued, true_m + slack_m * rng.normal(0, 0.3, count), found_m).clip(
@@ -210,7 +210,9 @@ class Network(nn.Module):
 
     def _propose(self, frustums: Frustums, group: Ints) -> tuple[Ints, Ints, Floats, Estimates]:
         """The likely readings: the frustum, rank, chance and box of each."""
-        range_m, range_chance = locator.ranges(self.locator(frustums), _RANGES)
+        range_m, range_chance = locator.ranges(
+            self.locator(frustums), _RANGES if self.refiner else 1
+        )
         owner, place = np.nonzero(range_chance > _LEAST_ODDS * range_chance[:, :1])
         tried = frustums[owner]
         stance = Stance(locator.first_guess(tried, range_m[owner, place]), np.ones(len(owner)))

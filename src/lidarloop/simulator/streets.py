@@ -174,7 +174,7 @@ def _people(road: _Road, rng: np.random.Generator) -> Iterator[_Spot]:
             rng.uniform(*np.clip(road.span_m, -60, 60)) * rng.uniform(0.5, 1),
         )
         y = road.kerbs_y[side] + (2 * side - 1) * rng.uniform(0.3, 4)
-        yaw = np.pi * rng.integers(2) + rng.normal(0, 0.15)
+        yaw = np.pi * int(rng.integers(2)) + rng.normal(0, 0.15)
         if rng.random() < 0.4:
             y, yaw = rng.normal(0, 6), rng.uniform(-np.pi, np.pi)
         for companion in range(rng.geometric(0.6)):
