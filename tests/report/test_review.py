@@ -72,6 +72,12 @@ def test_a_box_with_no_image_and_no_points_still_has_a_card():
     assert "no image" in html
 
 
+def test_a_box_that_reaches_far_outside_its_image_still_has_a_card():
+    one = lifted_image("a", [0.1])
+    wide = replace(one.given, ltrb=one.given.ltrb + np.array([-1e5, -1e5, 0, 0]))
+    assert origins(page([replace(one, given=wide)])) == origins(page([one]))
+
+
 def test_a_damaged_image_is_named_and_its_card_stays():
     def read():
         raise InputError("a.png is cut short.")

@@ -158,7 +158,7 @@ def _crops(doubts: Sequence[_Doubt]) -> tuple[dict[_Doubt, _Crop], list[str]]:
 
 
 def _crop(picture: PIL.Image.Image, doubt: _Doubt) -> _Crop:
-    low, high = doubt.ltrb[:2], doubt.ltrb[2:]
+    low, high = doubt.ltrb.reshape(2, 2).clip(0, picture.size)  # A box may reach far outside.
     zoom = max(_CROP_MARGIN * ((high - low) / _CROP_PX).max(), _NARROWEST_CROP_PX / _CROP_PX[0])
     size = np.ceil(zoom * _CROP_PX)
     # Slide the window into the image, or centre it on an image that it is larger than.
