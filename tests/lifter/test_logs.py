@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lidarloop.geometry import iou_3d
+from lidarloop.geometry import Boxes, iou_3d
 from lidarloop.lifter import FILLED, lift_logs
 from lidarloop.scene import BoxedImage, Sweep
 from tests.lifter import made_up
@@ -20,7 +20,7 @@ def lift(images, log=LOG, **options):
 def iou(observations, actor):
     own = observations[observations.actor == actor]
     true = [made_up.truth(time)[["abcd".index(actor)]] for time in own.timestamp_ns]
-    return iou_3d(own.boxes, type(own.boxes).concatenate(true), paired=True)
+    return iou_3d(own.boxes, Boxes.concatenate(true), paired=True)
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +49,17 @@ def test_a_sighting_that_latches_on_to_something_else_is_outvoted(images):
     log = replace(LOG, sweep=sweep)
     assert iou(lift(images, log, tracks=False).observations, "a")[6] < 0.4
     assert iou(lift(images, log).observations, "a")[6] > 0.75
+
+
+@pytest.mark.parametrize(("later_ids", "every"), [("bacd", 1), ("dbca", 1), ("dbca", 6)])
+def test_an_id_that_passes_to_another_actor_spoils_neither(later_ids, every):
+    times_ns = LOG.timestamps_ns[::every]
+    slipped = [image(LOG, t, ids="abcd" if t < 6 * STEP_NS else later_ids) for t in times_ns]
+    lifted = lift(slipped)
+    labels = lifted.observations[lifted.answer]
+    assert "".join(labels.actor) == "".join("".join(one.boxes.actor) for one in slipped)
+    true = Boxes.concatenate([made_up.truth(time) for time in times_ns])
+    assert iou_3d(labels.boxes, true, paired=True).min() > 0.5
 
 
 @pytest.mark.parametrize("poses", [True, False])

@@ -24,6 +24,8 @@ _KINDS: Mapping[str, tuple[Size, str]] = {
 KINDS = (*_KINDS, "other")
 """A `vehicle` is any of the four before it. An `other` is known only by its rough size."""
 OTHER = KINDS.index("other")
+FAMILY = np.array([max(index, KINDS.index("vehicle")) for index in range(len(KINDS))])
+"""By kind. Labellers confuse cars with vans, but not with pedestrians."""
 
 
 class Vocabulary:

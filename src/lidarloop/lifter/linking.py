@@ -8,11 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from lidarloop.geometry import Floats, Ints, Rows, Texts, iou_bev
-from lidarloop.lifter.kinds import KINDS
+from lidarloop.lifter.kinds import FAMILY, KINDS
 from lidarloop.lifter.sightings import Sightings, groups
 
-_FAMILY = np.array([max(index, KINDS.index("vehicle")) for index in range(len(KINDS))])
-"""By kind. Labellers confuse cars with vans, but not with pedestrians."""
 _TOP_SPEED_MPS = np.array([{"pedestrian": 2.5, "cyclist": 7.0}.get(kind, 12.0) for kind in KINDS])
 _SAME_PLACE_IOU = 0.1
 _FAR_APART_M = 5.0
@@ -78,7 +76,7 @@ def _seen_together(sightings: Sightings) -> Iterator[tuple[float, int, int]]:
         image, track, family = (
             sightings.image[rows],
             sightings.track[rows],
-            _FAMILY[sightings.kind[rows]],
+            FAMILY[sightings.kind[rows]],
         )
         if image.min() < image.max():
             boxes = sightings.found.boxes[rows]
@@ -118,7 +116,7 @@ def _followed(sightings: Sightings, has_poses: bool) -> Iterator[tuple[int, int]
     from scipy.optimize import linear_sum_assignment  # Slow to import; lone frames never need it.
 
     patience_s = np.clip(1.5 * np.median(np.diff(np.unique(sightings.time_s))), *_LONGEST_ABSENCE_S)
-    fresh, family = _fresh_filters(sightings, has_poses), _FAMILY[sightings.kind]
+    fresh, family = _fresh_filters(sightings, has_poses), FAMILY[sightings.kind]
     log_size, tracks = np.log(sightings.found.boxes.size), fresh[:0]
     for rows in frames:
         now_s = sightings.time_s[rows[0]]

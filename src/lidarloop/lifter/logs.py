@@ -7,8 +7,8 @@ from itertools import chain
 
 import numpy as np
 
-from lidarloop.geometry import Bools, Camera, Floats, Ints, Pose, Rows, Texts
-from lidarloop.lifter import linking
+from lidarloop.geometry import Bools, Camera, Floats, Ints, Pose, Rows, Texts, iou_3d
+from lidarloop.lifter import breaks, linking
 from lidarloop.lifter.frustums import Frustums
 from lidarloop.lifter.lifter import Lifter
 from lidarloop.lifter.network import Estimates
@@ -137,15 +137,27 @@ def _assembled(log: Log, lifted: _Alone, tracks: bool, fill: bool) -> LiftedLog:
     single = np.array([rows[0] for rows in together if len(rows) == 1], np.int64)
     parts, source, answer = [alone[single]], [single], np.empty(len(alone), np.int64)
     answer[single], count = np.arange(len(single)), len(single)
-    for rows in (rows for rows in together if len(rows) > 1):
-        track, surest = _joined(log, sightings[rows], alone[rows], fill)
-        answer[rows] = count + np.searchsorted(track.timestamp_ns, times_ns[rows])
+    waiting = [
+        rows[run]
+        for rows in together
+        if len(rows) > 1
+        for run in breaks.runs_of_one_family(sightings[rows])
+    ]
+    while waiting:
+        own = sightings[rows := waiting.pop()]
+        track, surest = _joined(log, own, alone[rows], fill)
+        at = np.searchsorted(track.timestamp_ns, times_ns[rows])
+        fit_iou = iou_3d(track.boxes[at], found.boxes[rows], paired=True)
+        if (break_s := breaks.break_s(own, fit_iou)) is not None:
+            waiting += [rows[own.time_s < break_s], rows[own.time_s >= break_s]]
+            continue
+        answer[rows] = count + at
         source.append(np.where(surest == FILLED, FILLED, rows[surest]))
         parts.append(track)
         count += len(track)
 
     observations, sources = Observations.concatenate(parts), np.concatenate(source)
-    order = np.lexsort([sources, sources == FILLED, observations.timestamp_ns])
+    order = np.lexsort([observations.actor, sources, sources == FILLED, observations.timestamp_ns])
     return LiftedLog(observations[order], sources[order], np.argsort(order)[answer])
 
 
