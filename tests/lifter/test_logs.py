@@ -72,6 +72,12 @@ def test_boxes_with_no_ids_are_linked_over_time(poses, every):
     assert len(set(names[0])) == 4
 
 
+def test_new_ids_do_not_depend_on_the_order_of_rows():
+    one = image(LOG, 0, ids="")
+    forwards, backwards = (lift([replace(one, boxes=one.boxes[::step])]) for step in (1, -1))
+    assert forwards.observations.actor.tolist() == backwards.observations.actor.tolist()[::-1]
+
+
 def test_filling_labels_the_sweeps_between_key_frames_and_no_others(images):
     lifted = lift(images[1::5], fill=True)
     filled = lifted.observations[lifted.source == FILLED]

@@ -42,7 +42,9 @@ def actors(sightings: Sightings, *, over_time: bool, has_poses: bool) -> Texts:
 
     names, taken = np.empty(len(ids), object), set(ids.tolist())
     fresh = (name for n in range(len(ids) + len(taken)) if (name := f"lifted-{n}") not in taken)
-    for rows in groups(joined.parts()):
+    # Numbered by when and how far away they first appear, so that the order of rows is no matter.
+    turn = np.argsort(np.lexsort([sightings.range_m, sightings.time_s]))
+    for rows in sorted(groups(joined.parts()), key=lambda rows: turn[rows].min()):
         given = Counter(name for name in sorted(ids[rows].tolist()) if name)
         names[rows] = given.most_common(1)[0][0] if given else next(fresh)
     return names.astype(str)
