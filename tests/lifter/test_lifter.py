@@ -7,9 +7,11 @@ from lidarloop.errors import InputError
 from lidarloop.geometry import BrownConrady, Fisheye, Pinhole, Pose, iou_3d
 from lidarloop.lifter import Lifter, Vocabulary
 from lidarloop.lifter.frustums import Frustums, choose
+from lidarloop.lifter.kinds import FAMILY
 from lidarloop.lifter.lifter import SHIPPED
 from lidarloop.lifter.network import hit_iou
 from lidarloop.scene import Sweep
+from lidarloop.scene.classes import DEFAULT_CLASSES
 from lidarloop.simulator import teacher
 from tests.lifter import made_up
 from tests.lifter.made_up import shipped
@@ -100,6 +102,12 @@ def test_other_classes_are_lifted_from_a_rough_size_or_as_a_known_one():
     names = np.array(["KÜBELWAGEN", "crate", "Regular Vehicle", "person"])
     lifted = lift(replace(shipped(), vocabulary=vocabulary), category=names)
     assert (iou_3d(lifted.boxes, TRUTH, paired=True) > LEAST_IOU - 0.05).all()
+
+
+def test_every_category_that_a_project_knows_is_lifted_as_its_class():
+    for name, categories in DEFAULT_CLASSES.items():
+        kinds, _ = Vocabulary().meanings([name, *categories])
+        assert len(set(FAMILY[kinds])) == 1
 
 
 @pytest.mark.parametrize("meaning", ["spaceship", (1.0, 0.0, 1.0), (np.nan, 1.0, 1.0), (1.0, 2.0)])

@@ -7,19 +7,23 @@ import numpy as np
 
 from lidarloop.errors import InputError
 from lidarloop.geometry import Floats, Ints
-from lidarloop.scene.classes import plain_name
+from lidarloop.scene.classes import DEFAULT_CLASSES, plain_name
 
 Size: TypeAlias = tuple[float, float, float]
 """Length, width and height in metres."""
 
+# Each kind's rough size, and its names besides those that a project knows.
 _KINDS: Mapping[str, tuple[Size, str]] = {
-    "car": ((4.1, 1.7, 1.55), "regular_vehicle passenger_car sedan suv taxi pickup automobile"),
+    "car": (
+        (4.1, 1.7, 1.55),
+        "regular_vehicle vehicle.car passenger_car sedan suv taxi pickup automobile",
+    ),
     "van": ((5.1, 1.9, 2.15), "minivan minibus ambulance"),
     "truck": ((8.5, 2.45, 3.2), "lorry box_truck truck_cab large_vehicle"),
     "bus": ((11.5, 2.5, 3.15), "coach school_bus articulated_bus tram"),
-    "vehicle": ((4.5, 1.8, 1.7), "emergency_vehicle"),
-    "pedestrian": ((0.8, 0.65, 1.75), "person person_sitting adult child official_signaler"),
-    "cyclist": ((1.8, 0.65, 1.75), "bicyclist motorcyclist wheeled_rider rider"),
+    "vehicle": ((4.5, 1.8, 1.7), ""),
+    "pedestrian": ((0.8, 0.65, 1.75), "person_sitting adult"),
+    "cyclist": ((1.8, 0.65, 1.75), "rider"),
 }
 KINDS = (*_KINDS, "other")
 """A `vehicle` is any of the four before it. An `other` is known only by its rough size."""
@@ -40,6 +44,9 @@ class Vocabulary:
             for index, (kind, (size, synonyms)) in enumerate(_KINDS.items())
             for name in (kind, *synonyms.split())
         }
+        for kind, categories in DEFAULT_CLASSES.items():
+            for category in categories:
+                known.setdefault(plain_name(category), known[kind])
         self._meanings = dict(known)
         for name, meaning in (extra or {}).items():
             if isinstance(meaning, str) and plain_name(meaning) in known:

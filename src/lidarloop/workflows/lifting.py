@@ -214,8 +214,8 @@ def _faults(boxes: ImageBoxes, vocabulary: Vocabulary) -> list[str | None]:
             return "the box is inverted, empty or not finite. Give left, top, right and bottom."
         if name not in vocabulary:
             return (
-                f"the class {name!r} is unknown. Pass --class '{name}=car' with the class that "
-                f"it is like, or --class '{name}=L,W,H' with its rough size in metres."
+                f"the class {name!r} is unknown. Pass --class '{name}=L,W,H' with its rough size "
+                f"in metres, or --class '{name}=CLASS' with a class that it is like."
             )
         return None
 
