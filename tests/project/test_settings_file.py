@@ -12,6 +12,11 @@ def test_settings_survive_the_file_and_a_windows_editor(tmp_path):
     assert read_settings(path, Config) == config
 
 
+def test_a_choice_may_be_typed_in_capitals(tmp_path):
+    (tmp_path / "s.toml").write_text('[selection]\nentropy = "Forecast"')
+    assert read_settings(tmp_path / "s.toml", Config).selection.entropy == "forecast"
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from lidarloop.errors import InputError
 from lidarloop.geometry import Floats
@@ -20,6 +20,11 @@ class SelectionSettings(Settings):
     """A scene that is opened gets about this many actors at least. Sparser labels train badly."""
     beyond_view: bool = False
     """Also buy ground that the data's layout cannot hold labels for: in KITTI, off camera."""
+
+    @field_validator("entropy", mode="before")
+    @classmethod
+    def _in_any_case(cls, entropy: object) -> object:
+        return entropy.lower() if isinstance(entropy, str) else entropy
 
 
 @dataclass(frozen=True)
