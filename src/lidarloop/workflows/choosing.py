@@ -105,11 +105,6 @@ def affordable(regions: Iterable[Region], budget: Budget) -> list[Region]:
     return chosen
 
 
-def cameras_view(scene: Scene, range_m: float) -> Area:
-    """The ground that some camera faces, out to the corners of a grid of that range."""
-    return shapely.union_all([camera.view(2 * range_m) for camera in scene.log.cameras.values()])
-
-
 def _sold(store: Store, route: Route) -> dict[SceneKey, Area]:
     """The ground that is not for sale. What a 2D task left hidden can still be labelled in 3D."""
     sold = store.bought()
@@ -130,7 +125,9 @@ def _on_offer(campaign: Campaign, scene: Scene, route: Route) -> Area:
     if scene.log.view is not None and not campaign.config.selection.beyond_view:
         area = area.intersection(scene.log.view)
     if route is Route.LIFT:
-        area = area.intersection(cameras_view(scene, campaign.config.grid.range_m))
+        to_corners_m = 2 * campaign.config.grid.range_m
+        views = [camera.view(to_corners_m) for camera in scene.log.cameras.values()]
+        area = area.intersection(shapely.union_all(views))
     return area
 
 

@@ -42,9 +42,11 @@ class Project:
         """By the project's ids. A log of which nothing was bought may have been deleted."""
         found, in_use = self.found(), self.store.logs_in_use()
         for known in self.store.logs():
+            if known.id in found:
+                continue
             listings = [self._listing(place) for place in self._places(known)]
             readable = any(isinstance(listing, dict) for listing in listings)
-            if known.id not in found and (known.id in in_use or not readable):
+            if known.id in in_use or not readable:
                 causes = [f"{cause} " for cause in listings if isinstance(cause, InputError)]
                 cause = causes[-1] if causes else f"Log {known.name} is not at {known.source}. "
                 raise InputError(
