@@ -1,7 +1,9 @@
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import MagicMock
 
 import pytest
 from hypothesis import settings
@@ -19,6 +21,24 @@ def real_data():
     if not folder:
         pytest.skip("needs real data: LIDARLOOP_TEST_DATA is not set")
     return Path(folder)
+
+
+UNUSED_BY_ORACLES = (
+    *("cv2", "yaml", "lxml", "pycocotools", "pycocotools.mask", "tqdm", "upath"),
+    "nuscenes.nuscenes",
+    "nuscenes.utils.data_classes",
+    "nuscenes.map_expansion.map_api",
+    "nuscenes.prediction",
+    "nuscenes.prediction.input_representation.static_layers",
+)
+
+
+@pytest.fixture
+def oracle(monkeypatch):
+    """Imports a module of another project, without the heavy parts that no test reaches."""
+    for name in UNUSED_BY_ORACLES:
+        monkeypatch.setitem(sys.modules, name, MagicMock())
+    return import_module
 
 
 class Outcome(NamedTuple):

@@ -5,10 +5,7 @@ run unchanged; only the modules that they import for pictures, masks and browsin
 """
 
 import json
-import sys
 from dataclasses import replace
-from importlib import import_module
-from unittest.mock import MagicMock
 
 import jsonschema
 import numpy as np
@@ -25,18 +22,6 @@ from lidarloop.scene import Classes
 from lidarloop.workflows.conversion import convert, with_truth
 from tests.formats import layouts
 from tests.formats.layouts import CAR, CAR_POINTS
-
-UNUSED = (
-    *("cv2", "yaml", "lxml", "pycocotools", "pycocotools.mask", "tqdm"),
-    *("nuscenes.nuscenes", "nuscenes.utils.data_classes"),
-)
-
-
-@pytest.fixture
-def oracle(monkeypatch):
-    for name in UNUSED:
-        monkeypatch.setitem(sys.modules, name, MagicMock())
-    return import_module
 
 
 @pytest.fixture

@@ -4,10 +4,6 @@ Both are installed without their dependencies. Their metrics run unchanged; only
 they import for browsing and drawing data sets are stood in for.
 """
 
-import sys
-from importlib import import_module
-from unittest.mock import MagicMock
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -15,22 +11,7 @@ from scipy import stats
 from lidarloop.scene import STEPS, Classes, Forecasts, Predictions
 from tests.metrics.made_up import CAR, actors, answers, compare, detections, scored
 
-UNUSED = (
-    "nuscenes.nuscenes",
-    "nuscenes.utils.data_classes",
-    "nuscenes.map_expansion.map_api",
-    "nuscenes.prediction",
-    "nuscenes.prediction.input_representation.static_layers",
-    "upath",
-)
 NUSCENES_NAMES = ("car", "pedestrian", "bicycle")
-
-
-@pytest.fixture
-def oracle(monkeypatch):
-    for name in UNUSED:
-        monkeypatch.setitem(sys.modules, name, MagicMock())
-    return import_module
 
 
 def noisy_scene(rng, decimals):

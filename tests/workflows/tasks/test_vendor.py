@@ -9,7 +9,6 @@ import shapely
 from lidarloop.geometry import Grid
 from lidarloop.workflows import rounds
 from lidarloop.workflows.tasks import ingest
-from tests.formats.test_writer_oracles import oracle  # noqa: F401
 from tests.workflows.tasks.vendor import assert_true_labels
 
 CELLS = list(Grid(range_m=40, cells=4).polygons(np.arange(16)))
@@ -81,7 +80,7 @@ def test_people_are_charged_as_the_simulated_labeller_is(office):
     assert done.labels >= expected.labels > 0
 
 
-def test_a_task_is_finished_in_datumaro_itself(office, model, oracle):  # noqa: F811
+def test_a_task_is_finished_in_datumaro_itself(office, model, oracle):
     office.order(2, 3).send()
     loaded, saved = office.new_path(), office.new_path()
     shutil.unpack_archive(next(office.out.glob("*-boxes.zip")), loaded)
