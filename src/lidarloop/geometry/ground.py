@@ -15,7 +15,7 @@ _AXIS_M = np.arange(-_HALF_M + _CELL_M / 2, _HALF_M, _CELL_M)
 # The room above is the smaller, because most cells that disagree are roofs, hedges and walls.
 _PASSES_M = ((16.0, 1.5, 0.5), (8.0, 1.0, 0.35), (4.0, 0.6, 0.25), (2.0, 0.4, 0.2))
 _KERNELS = [
-    np.exp(-0.5 * ((_AXIS_M[:, None] - _AXIS_M) / sigma_m) ** 2).round(9)
+    np.exp(-0.5 * ((_AXIS_M[:, None] - _AXIS_M) / sigma_m) ** 2).round(9).astype(np.float32)
     for sigma_m, _, _ in _PASSES_M
 ]
 
@@ -38,7 +38,8 @@ class Ground:
         for kernel, (_, below_m, above_m) in zip(_KERNELS, _PASSES_M, strict=True):
             gap = np.where(seen, lowest - surface, 0)
             trusted = seen & (gap > -below_m) & (gap < above_m)
-            surface += kernel @ (gap * trusted) @ kernel / (kernel @ trusted @ kernel + 0.1)
+            total, weight = kernel @ np.array([gap * trusted, trusted], np.float32) @ kernel
+            surface += total / (weight + 0.1)
         return cls(surface.astype(np.float32))
 
     def z_at(self, points: Floats) -> Floats:
@@ -80,7 +81,7 @@ def _interpolate(heights: Floats, points: Floats) -> Floats:
         x, y = (points[point, 0] - _AXIS_M[0]) / _CELL_M, (points[point, 1] - _AXIS_M[0]) / _CELL_M
         if np.isfinite(x + y):
             x, y = min(max(x, 0.0), last), min(max(y, 0.0), last)
-            i, j = int(x), int(y)
+            i, j = np.uint32(x), np.uint32(y)
             near = heights[i, j] + (y - j) * (heights[i, j + 1] - heights[i, j])
             far = heights[i + 1, j] + (y - j) * (heights[i + 1, j + 1] - heights[i + 1, j])
             z[point] = near + (x - i) * (far - near)

@@ -17,10 +17,10 @@ _FEWEST_POINTS = 6
 
 def blobs(cloud: Cloud) -> Boxes:
     """Rough boxes of the things that stand free on the ground, and are no larger than a van."""
-    standing = cloud.now_cm[cloud.now_cm[:, 2] >= BODY_CM[0]]
+    standing = cloud.between_cm(BODY_CM[0])
     if len(standing) == 0:
         return Boxes.empty()
-    i, j = (standing[:, :2] // _CELL_CM - standing[:, :2].min(axis=0) // _CELL_CM).T
+    i, j = (cm // _CELL_CM - cm.min() // _CELL_CM for cm in standing.T[:2])
     body = standing[:, 2] < BODY_CM[1]
     occupied = np.zeros((i.max() + 1, j.max() + 1), bool)
     occupied[i[body], j[body]] = True

@@ -38,7 +38,7 @@ class Patches(Rows):
     def about(cls, cloud: Cloud, boxes: Boxes, class_index: Ints) -> Self:
         own = np.zeros((len(boxes), GUESS_TERMS))
         own[:, 3], own[:, 4:] = cloud.bottoms_m(boxes), np.log(np.maximum(boxes.size, 0.05))
-        standing = cloud.now_cm[cloud.now_cm[:, 2] >= _LOWEST_CM]
+        standing = cloud.between_cm(_LOWEST_CM)
         points, count = _patches(standing, rectangles(boxes), boxes.size[:, 2] + own[:, 3])
         return cls(points, count, rotate_xy(-boxes.xy, -boxes.yaw), own, class_index)
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from lidarloop.geometry import Boxes, Floats, Ground, Ints, Pose, jit
+from lidarloop.geometry import Boxes, Floats, Ground, Ints, jit
 from lidarloop.perception.lanes import Lanes
 from lidarloop.scene import NS_PER_S, Log, Scene
 from lidarloop.scene.clock import nearest
@@ -50,12 +50,15 @@ class Cloud:
         ages_s = np.zeros(len(PAST_S))
         lanes = Lanes.none()
         if log.trajectory is not None:
-            for index, then_ns in enumerate(_past_times(scene)):
-                now_from_then = log.trajectory.between(now_ns, then_ns)
-                moved = _move(_points(log, then_ns), now_from_then)
+            past_ns = _past_times(scene)
+            world_from_ego = log.trajectory.at(np.array([now_ns, *past_ns]))
+            now_from_world = world_from_ego[0].inverse()
+            for index, then_ns in enumerate(past_ns):
+                pose = now_from_world @ world_from_ego[index + 1]
+                moved = _move(_points(log, then_ns), pose.rotation, pose.translation)
                 past_cm[index] = _thin(moved, ground.z_at(moved), reach_m, True)
                 ages_s[index] = (now_ns - then_ns) / NS_PER_S
-            lanes = Lanes.near(log, log.trajectory.at(now_ns).inverse(), reach_m)
+            lanes = Lanes.near(log, now_from_world, reach_m)
         now_cm = _thin(points, ground.z_at(points), reach_m, False)
         return cls(range_m, now_cm, tuple(past_cm), ages_s, lanes, ground)
 
@@ -67,7 +70,12 @@ class Cloud:
     @property
     def bodies_cm(self) -> Ints:
         """(M, 3) the present points at body height."""
-        return self.now_cm[(self.now_cm[:, 2] >= BODY_CM[0]) & (self.now_cm[:, 2] < BODY_CM[1])]
+        return self.between_cm(*BODY_CM)
+
+    def between_cm(self, lowest_cm: int, highest_cm: int = TOP_CM) -> Ints:
+        """(M, 3) the present points from one height to just under another."""
+        height_cm = self.now_cm[:, 2]
+        return self.now_cm.compress((height_cm >= lowest_cm) & (height_cm < highest_cm), axis=0)
 
     def bottoms_m(self, boxes: Boxes) -> Floats:
         """(N,) heights above the ground."""
@@ -111,9 +119,14 @@ def _past_times(scene: Scene) -> list[int]:
     return chosen[1:]
 
 
-def _move(points: Floats, new_from_old: Pose) -> Floats:
-    rotation = new_from_old.rotation.astype(np.float32)
-    return points @ rotation.T + new_from_old.translation.astype(np.float32)
+@jit
+def _move(points: Floats, rotation: Floats, translation: Floats) -> Floats:
+    moved = np.empty_like(points)
+    for axis in range(3):
+        (a, b, c), shift = rotation[axis], translation[axis]
+        for row in range(len(points)):
+            moved[row, axis] = a * points[row, 0] + b * points[row, 1] + c * points[row, 2] + shift
+    return moved
 
 
 @jit

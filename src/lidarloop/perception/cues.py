@@ -121,23 +121,24 @@ def _surroundings(bodies_cm: Ints, lanes: Floats, boxes: Floats) -> Floats:
     found = np.zeros((len(boxes), _SURROUNDINGS))
     for row in range(len(boxes)):
         cos, sin, out = np.cos(boxes[row, 4]), np.sin(boxes[row, 4]), found[row]
-        gap_m = _AHEAD_M
+        gap_m, nearest_m2 = _AHEAD_M, np.inf
         for point in range(len(bodies_cm)):
             dx = bodies_cm[point, 0] * M_PER_CM - boxes[row, 0]
             dy = bodies_cm[point, 1] * M_PER_CM - boxes[row, 1]
             ahead_m = cos * dx + sin * dy - boxes[row, 2] / 2
-            if abs(cos * dy - sin * dx) < 0.8 and ahead_m > 0.6:
+            if (abs(cos * dy - sin * dx) < 0.8) & (ahead_m > 0.6):
                 gap_m = min(gap_m, ahead_m)
         out[0] = np.exp(-gap_m / 10)
         for point in range(len(lanes)):
             dx, dy = lanes[point, 0] - boxes[row, 0], lanes[point, 1] - boxes[row, 1]
             x, y = cos * dx + sin * dy, cos * dy - sin * dx
-            if not (-1 < x < _AHEAD_M and abs(y) < 5):
+            if not (abs(y) < 5 and -1 < x < _AHEAD_M):
                 continue
             on = cos * lanes[point, 2] + sin * lanes[point, 3]
             left = cos * lanes[point, 3] - sin * lanes[point, 2]
-            nearness = np.exp(-(x * x + y * y) / 2)
-            if on > 0.7 and nearness > out[1]:
+            if on > 0.7 and x * x + y * y < nearest_m2:
+                nearest_m2 = x * x + y * y
+                nearness = np.exp(-nearest_m2 / 2)
                 out[1], out[2], out[3] = nearness, y * nearness, 3 * left * nearness
             band = 4 + 3 * int(max(x, 0.0) * _BANDS / _AHEAD_M)
             if on > 0.98 and abs(y) < 1:

@@ -40,11 +40,13 @@ class Lanes:
     @classmethod
     def near(cls, log: Log, ego_from_world: Pose, reach_m: float) -> Self:
         places, directions, onward = _linked_points(log)
-        xy = ego_from_world.apply(places)[:, :2]
-        near = np.abs(xy).max(axis=1) < reach_m
-        along = directions[near] @ ego_from_world.rotation[:2].T
-        renumbered = np.append(np.where(near, np.cumsum(near) - 1, -1), -1).astype(np.int32)
-        return cls(np.hstack([xy[near], along]).astype(np.float32), renumbered[onward[near]])
+        level = ego_from_world.rotation[:2]
+        xy = level @ places.T + ego_from_world.translation[:2, None]
+        near = np.flatnonzero(np.abs(xy).max(axis=0) < reach_m)
+        points = np.vstack([xy.take(near, axis=1), level @ directions.take(near, axis=0).T])
+        renumbered = np.full(len(places) + 1, -1, np.int32)
+        renumbered[near] = np.arange(len(near))
+        return cls(points.T.astype(np.float32, "C"), renumbered[onward.take(near, axis=0)])
 
     def ways_of(self, boxes: Boxes) -> Ways:
         count = len(boxes)

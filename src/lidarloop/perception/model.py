@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -17,9 +18,10 @@ from lidarloop.perception import cues, raster, weights
 from lidarloop.perception.closeups import Patches, boxes_of
 from lidarloop.perception.cloud import Cloud
 from lidarloop.perception.forecaster import Mixture
+from lidarloop.perception.frozen import frozen
 from lidarloop.perception.futures import Futures, Sightings
 from lidarloop.perception.loss import forecast_loss
-from lidarloop.perception.network import ANCHOR_M, Network
+from lidarloop.perception.network import ANCHOR_M, Detector, Network
 from lidarloop.scene import Forecasts, Predictions
 from lidarloop.training import fast_precision
 
@@ -104,8 +106,13 @@ class Model:
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.device)
 
+    @cached_property
+    def _detector(self) -> Detector:
+        """As it is at the first detection, so its training must be over by then."""
+        return frozen(self.network.detector)
+
     def _peaks(self, cloud: Cloud) -> tuple[Ints, Floats, Boxes, Floats]:
-        window, detector = raster.Window.whole(cloud.range_m), self.network.detector
+        window, detector = raster.Window.whole(cloud.range_m), self._detector
         picture = np.zeros((window.cells, window.cells, raster.CHANNELS), np.float32)
         raster.draw(cloud, window, picture)
         with fast_precision(self.device):

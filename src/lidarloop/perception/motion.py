@@ -6,6 +6,7 @@ forecaster spend a few hundred on what actors do next.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,18 +42,25 @@ class Motion(Rows):
     velocity since then exceeds the present one, along and across."""
 
 
+type _Columns = tuple[Floats, Floats, Floats, Floats]
+
+
+class _Box(NamedTuple):
+    length_m: float
+    width_m: float
+    cos: float
+    sin: float
+
+
 def measure(cloud: Cloud, boxes: Boxes) -> Motion:
-    count, bodies_cm, ages_s = len(boxes), cloud.bodies_cm, cloud.ages_s
+    count, ages_s = len(boxes), cloud.ages_s
     shapes = [(count, 2), (count,), (count, EVIDENCE), (count, HISTORY)]
     found = Motion(*map(np.zeros, shapes))
-    nearness = _nearness(cloud) if count and ages_s[0] else None
-    for row, box in enumerate(rectangles(boxes)):
-        samples, found.points[row] = _sample(bodies_cm, box)
-        if len(samples) and nearness is not None:
-            velocity = found.velocity[row]
-            _match(nearness, ages_s[:RECENT], samples, box, velocity, found.evidence[row])
-            if ages_s[-1]:
-                _retrace(nearness[-1], ages_s[-1], samples, box, velocity, found.history[row])
+    if count and ages_s[0]:
+        columns = found.velocity, found.points, found.evidence, found.history
+        _measure(_nearness(cloud), ages_s, cloud.bodies_cm, rectangles(boxes), columns)
+    else:
+        found.points[:] = points_on(cloud, boxes)
     return found
 
 
@@ -95,8 +103,22 @@ def _stamp(layer: Ints, points_cm: Ints) -> None:
         if min(i, j) >= reach and max(i, j) < side - reach and layer[i, j] < 255:
             for di in range(2 * reach + 1):
                 for dj in range(2 * reach + 1):
-                    u, v = i + di - reach, j + dj - reach
+                    u, v = np.uint32(i + di - reach), np.uint32(j + dj - reach)
                     layer[u, v] = max(layer[u, v], _STAMP_BYTES[di, dj])
+
+
+@jit
+def _measure(
+    nearness: Ints, ages_s: Floats, bodies_cm: Ints, boxes: Floats, found: _Columns
+) -> None:
+    velocity, points, evidence, history = found
+    for row, rectangle in enumerate(boxes):
+        samples, points[row] = _sample(bodies_cm, rectangle)
+        if len(samples):
+            box = _Box(rectangle[2], rectangle[3], np.cos(rectangle[4]), np.sin(rectangle[4]))
+            _match(nearness, ages_s[:RECENT], samples, box, velocity[row], evidence[row])
+            if ages_s[-1]:
+                _retrace(nearness, ages_s[-1], samples, box, velocity[row], history[row])
 
 
 @jit
@@ -104,7 +126,10 @@ def _sample(bodies_cm: Ints, box: Floats) -> tuple[Floats, int]:
     """Up to `_SAMPLES` of the points on a box, in pixels from the origin, and how many it has."""
     cos, sin = np.cos(box[4]), np.sin(box[4])
     inside, count = np.empty(len(bodies_cm), np.int32), 0
+    middle_cm, reach_cm = int(box[0] / M_PER_CM), int((box[2] + box[3]) / 2 / M_PER_CM) + 70
     for point in range(len(bodies_cm)):
+        if abs(bodies_cm[point, 0] - middle_cm) > reach_cm:
+            continue
         x, y = bodies_cm[point, 0] * M_PER_CM - box[0], bodies_cm[point, 1] * M_PER_CM - box[1]
         if abs(cos * x + sin * y) < box[2] / 2 + 0.4 and abs(cos * y - sin * x) < box[3] / 2 + 0.25:
             inside[count] = point
@@ -118,16 +143,29 @@ def _sample(bodies_cm: Ints, box: Floats) -> tuple[Floats, int]:
 
 
 @jit
-def _fit(layer: Ints, samples: Floats, box: Floats, along_m: float, across_m: float) -> float:
-    """From 0 to 1: how near the samples are to the layer's points, once moved back that far."""
-    cos, sin, side = np.cos(box[4]), np.sin(box[4]), len(layer)
+def _fit(
+    nearness: Ints,
+    sweep: int,
+    samples: Floats,
+    box: _Box,
+    along_m: float,
+    across_m: float,
+    least: float = 0.0,
+) -> float:
+    """From 0 to 1: how near the samples are to a sweep's points, once moved back that far.
+
+    It is 0 as soon as it cannot reach `least`.
+    """
+    cos, sin, side = box.cos, box.sin, nearness.shape[1]
     du = side / 2 - (cos * along_m - sin * across_m) / _PIXEL_M
     dv = side / 2 - (sin * along_m + cos * across_m) / _PIXEL_M
-    total = 0
+    total, spare = 0, 255 * len(samples) * (1 - least)
     for row in range(len(samples)):
         u, v = samples[row, 0] + du, samples[row, 1] + dv
         if 0 <= u < side and 0 <= v < side:
-            total += layer[int(u), int(v)]
+            total += nearness[sweep, np.uint32(u), np.uint32(v)]
+        if row % 4 == 3 and 255 * (row + 1) - total > spare:
+            return 0.0
     return total / (255 * len(samples))
 
 
@@ -136,7 +174,7 @@ def _merit(
     nearness: Ints,
     ages_s: Floats,
     samples: Floats,
-    box: Floats,
+    box: _Box,
     along: float,
     across: float,
     best: float,
@@ -153,27 +191,28 @@ def _merit(
         if ages_s[past] == 0 or merit + len(ages_s) - past <= best:
             break
         along_m, across_m = along * ages_s[past], across * ages_s[past]
-        fit = _fit(nearness[past + 1], samples, box, along_m, across_m)
-        if fit > 0 and (abs(along_m) > box[2] or abs(across_m) > box[3]):
+        least = best - merit - (len(ages_s) - past - 1)
+        fit = _fit(nearness, past + 1, samples, box, along_m, across_m, least)
+        if fit > 0 and (abs(along_m) > box.length_m or abs(across_m) > box.width_m):
             # What still stands where it stood, like the next parked car, is not this actor's past.
-            fit *= 1 - 0.8 * _fit(nearness[0], samples, box, along_m, across_m)
+            fit *= 1 - 0.8 * _fit(nearness, 0, samples, box, along_m, across_m)
         merit += fit
     return merit
 
 
 @jit
 def _match(
-    nearness: Ints, ages_s: Floats, samples: Floats, box: Floats, velocity: Floats, evidence: Floats
+    nearness: Ints, ages_s: Floats, samples: Floats, box: _Box, velocity: Floats, evidence: Floats
 ) -> None:
     """Search coarsely over all speeds and then finely about the best, and fill in one row."""
-    fastest = _PERSON_MPS if box[2] < PERSON_M else _FASTEST_MPS
+    fastest = _PERSON_MPS if box.length_m < PERSON_M else _FASTEST_MPS
     best_along = best_across = 0.0
     best = _merit(nearness, ages_s, samples, box, 0.0, 0.0, -np.inf)
     for step, steps in ((0.5, int(fastest / 0.5)), (0.125, 3)):
         centre_along, centre_across = best_along, best_across
         for i in range(-steps, steps + 1):
             along = centre_along + i * step
-            sideways = steps if box[2] < PERSON_M or step < 0.5 else min(1 + abs(i) // 6, 3)
+            sideways = steps if box.length_m < PERSON_M or step < 0.5 else min(1 + abs(i) // 6, 3)
             for j in range(-sideways, sideways + 1):
                 across = centre_across + j * step
                 merit = _merit(nearness, ages_s, samples, box, along, across, best)
@@ -181,34 +220,36 @@ def _match(
                     best, best_along, best_across = merit, along, across
     velocity[0], velocity[1] = best_along, best_across
     for past in range(len(ages_s)):
-        age_s, layer = ages_s[past], nearness[past + 1]
+        age_s, sweep = ages_s[past], past + 1
         if age_s == 0:
             continue
         total, weighted = 1e-9, 0.0
         for i in range(-8, 9):
-            fit = _fit(layer, samples, box, (best_along + i / 4) * age_s, best_across * age_s)
+            fit = _fit(
+                nearness, sweep, samples, box, (best_along + i / 4) * age_s, best_across * age_s
+            )
             total, weighted = total + fit**8, weighted + fit**8 * i / 4
         along_m, across_m = best_along * age_s, best_across * age_s
-        evidence[4 * past] = _fit(layer, samples, box, along_m, across_m)
-        evidence[4 * past + 1] = _fit(layer, samples, box, 0.0, 0.0)
-        evidence[4 * past + 2] = _fit(nearness[0], samples, box, along_m, across_m)
+        evidence[4 * past] = _fit(nearness, sweep, samples, box, along_m, across_m)
+        evidence[4 * past + 1] = _fit(nearness, sweep, samples, box, 0.0, 0.0)
+        evidence[4 * past + 2] = _fit(nearness, 0, samples, box, along_m, across_m)
         evidence[4 * past + 3] = weighted / total
 
 
 @jit
 def _retrace(
-    layer: Ints, age_s: float, samples: Floats, box: Floats, velocity: Floats, history: Floats
+    nearness: Ints, age_s: float, samples: Floats, box: _Box, velocity: Floats, history: Floats
 ) -> None:
-    """Look in an old sweep about where the present velocity says that the actor was."""
-    reach = 2 if box[2] < PERSON_M else 4
-    best = -np.inf
+    """Look in the oldest sweep about where the present velocity says that the actor was."""
+    reach = 2 if box.length_m < PERSON_M else 4
+    best, sweep = -np.inf, len(nearness) - 1
     sideways = reach if np.hypot(velocity[0], velocity[1]) > 0.5 else 0
     for i in range(-3 * reach, 3 * reach + 1):
         for j in range(-sideways, sideways + 1):
             along, across = 0.2 * i, 0.2 * j
             along_m, across_m = (velocity[0] + along) * age_s, (velocity[1] + across) * age_s
-            fit = _fit(layer, samples, box, along_m, across_m)
-            merit = fit - 0.05 * abs(along) - 0.1 * abs(across)
-            if merit > best:
-                best = merit
+            penalty = 0.05 * abs(along) + 0.1 * abs(across)
+            fit = _fit(nearness, sweep, samples, box, along_m, across_m, best + penalty)
+            if fit - penalty > best:
+                best = fit - penalty
                 history[0], history[1], history[2] = fit, along, 2 * across

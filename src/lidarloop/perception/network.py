@@ -25,12 +25,13 @@ class Shape(Settings):
     hidden: int = 64
 
 
-def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
+class Block(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__(
+            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(inplace=True),
+        )
 
 
 class Detector(nn.Module):
@@ -40,12 +41,12 @@ class Detector(nn.Module):
         super().__init__()
         fine, middle, coarse = shape.widths
         self.near = nn.Sequential(
-            _block(raster.CHANNELS, fine), _block(fine, middle, 2), _block(middle, middle)
+            Block(raster.CHANNELS, fine), Block(fine, middle, 2), Block(middle, middle)
         )
         self.far = nn.Sequential(
-            _block(middle, coarse, 2), _block(coarse, coarse), _block(coarse, middle)
+            Block(middle, coarse, 2), Block(coarse, coarse), Block(coarse, middle)
         )
-        self.join = _block(middle, middle)
+        self.join = Block(middle, middle)
         self.head = nn.Linear(middle, len(shape.classes) + BOX_TERMS)
         with torch.no_grad():
             self.head.weight.mul_(0.1)
@@ -88,7 +89,7 @@ class Refiner(nn.Module):
     def forward(self, points: Tensor, context: Tensor, class_index: Tensor) -> Tensor:
         """(N, GUESS_TERMS), from `Closeups`."""
         each, kind = self.each(points), functional.one_hot(class_index.long(), self.classes)
-        pooled = torch.cat([each.max(dim=1).values, each.mean(dim=1), context, kind], dim=1)
+        pooled = torch.cat([each.amax(dim=1), each.mean(dim=1), context, kind], dim=1)
         return 0.2 * self.head(self.whole(pooled))
 
     def hidden_weights(self) -> list[nn.Parameter]:

@@ -81,8 +81,9 @@ def _draw_now(raster: Floats, to_cells: Floats, now_cm: Ints, scale: float, lift
         for j in range(cells):
             bodies = 0.0
             for level in range(1, _SLICES - 1):
-                bodies += raster[i, j, level]
-                raster[i, j, level] = np.sqrt(raster[i, j, level]) / 2
+                if raster[i, j, level]:
+                    bodies += raster[i, j, level]
+                    raster[i, j, level] = np.sqrt(raster[i, j, level]) / 2
             raster[i, j, 0] = min(raster[i, j, 0], 1) / 2
             raster[i, j, _SLICES - 1] = min(raster[i, j, _SLICES - 1], 2) / 2
             if bodies:
