@@ -1,9 +1,10 @@
 """Whether the model is worth selecting for, and how fast selection is.
 
-python -m benchmarks.selection.model WORK [forecasts] [crops] [million]
+python -m benchmarks.selection.model WORK [forecasts] [crops] [scoring] [million]
 """
 
 import argparse
+import tempfile
 import time
 import tracemalloc
 from dataclasses import fields, replace
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import lidarloop
 from benchmarks.selection.ways import CEILING, RANDOM, arena
 from lidarloop.costs import Budget
 from lidarloop.geometry import rotate_xy
@@ -28,6 +30,7 @@ from lidarloop.scene.tracking import link
 from lidarloop.selection import STRATEGIES, Candidates, Known, SelectionSettings, shortlist
 from lidarloop.training import fast_precision, fit, one_thread, seeded
 from lidarloop.workflows.learning import sit
+from lidarloop.workflows.projects import open_project
 
 CPU = torch.device("cpu")
 
@@ -127,6 +130,20 @@ def crops(work):
         print("Masked scenes,", score(scenes, steps), flush=True)
 
 
+def scoring(work):
+    """The whole of `select` on the benchmark's pool, from its files. The first run loads torch."""
+    arena(work, "ring")
+    for _ in range(4):
+        with tempfile.TemporaryDirectory() as folder:
+            lidarloop.init(folder, work / "logs" / "train")
+            started = time.perf_counter()
+            lidarloop.select(folder, 50)
+            seconds = time.perf_counter() - started
+            with open_project(folder) as project:
+                scenes = len(project.campaign.split.pool)
+        print(f"{scenes} scenes in {seconds:.1f} s: {scenes / seconds:.1f} a second", flush=True)
+
+
 def million(_work):
     """The best of a million made-up regions, which come by scene as those of a pool do."""
     rng, count = np.random.default_rng(0), 250
@@ -152,7 +169,7 @@ def million(_work):
 
 
 def main():
-    parts = {part.__name__: part for part in (forecasts, crops, million)}
+    parts = {part.__name__: part for part in (forecasts, crops, scoring, million)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

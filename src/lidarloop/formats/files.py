@@ -1,8 +1,6 @@
 """Listing and opening users' files, with errors that name them."""
 
-import json
 import os
-import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import PIL.Image
+from pydantic_core import from_json
 
 from lidarloop.errors import InputError
 
@@ -17,8 +16,6 @@ _MALFORMED = (
     *(OSError, ValueError, LookupError, TypeError, ArithmeticError, SyntaxError),
     NotImplementedError,  # Arrow's, for a column of an unexpected type.
 )
-_ESCAPES = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
-"""Its group is a surrogate with no partner. JSON lets that pass, but no file or store holds it."""
 
 
 @contextmanager
@@ -49,12 +46,7 @@ def read_text(path: Path, kind: str) -> str:
 def read_json(path: Path, kind: str) -> Any:
     text = read_text(path, kind)
     with reading(path, kind):
-        if half := next((found[0] for found in _ESCAPES.finditer(text) if found[1]), None):
-            raise ValueError(f"it has {half}, which is half of a character")
-        try:
-            return json.loads(text)
-        except RecursionError as error:
-            raise ValueError("it is nested too deeply") from error
+        return from_json(text)
 
 
 def read_xml(path: Path, kind: str) -> ElementTree.Element:

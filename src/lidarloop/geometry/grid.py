@@ -31,7 +31,7 @@ class Grid(Settings):
 
     def cell_of(self, xy: Floats) -> Ints:
         """The cell that holds each of the (N, 2) points, or -1. A cell owns its lower edges."""
-        x, y = np.floor((xy.T + self.range_m) / self.cell_m)
+        x, y = (np.floor((along + self.range_m) / self.cell_m) for along in xy.T)
         inside = (x >= 0) & (x < self.cells) & (y >= 0) & (y < self.cells)
         return np.where(inside, x * self.cells + y, -1).astype(np.int64)
 

@@ -74,8 +74,7 @@ class Cloud:
 
     def between_cm(self, lowest_cm: int, highest_cm: int = TOP_CM) -> Ints:
         """(M, 3) the present points from one height to just under another."""
-        height_cm = self.now_cm[:, 2]
-        return self.now_cm.compress((height_cm >= lowest_cm) & (height_cm < highest_cm), axis=0)
+        return _between(self.now_cm, lowest_cm, highest_cm)
 
     def bottoms_m(self, boxes: Boxes) -> Floats:
         """(N,) heights above the ground."""
@@ -117,6 +116,16 @@ def _past_times(scene: Scene) -> list[int]:
         wanted_ns = np.array(scene.timestamp_ns - round(age_s * NS_PER_S))
         chosen.append(int(earlier[nearest(earlier, wanted_ns)]))
     return chosen[1:]
+
+
+@jit
+def _between(points_cm: Ints, lowest_cm: int, highest_cm: int) -> Ints:
+    kept, count = np.empty_like(points_cm), 0
+    for row in range(len(points_cm)):
+        for axis in range(3):
+            kept[count, axis] = points_cm[row, axis]
+        count += lowest_cm <= points_cm[row, 2] < highest_cm
+    return kept[:count]
 
 
 @jit

@@ -8,10 +8,12 @@ import numpy as np
 from lidarloop.geometry import Floats, Ints, jit
 
 _TILE, _SPAN = 4, 6
+_BATCH = 60
+"""Tiles at a time: few enough for the cache."""
 _KERNEL_TRANSFORM = (
     np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 )
-_ZERO, _TWO, _FOUR, _FIVE = np.float32([0, 2, 4, 5])
+_ZERO, _TWO, _FOUR, _FIVE = np.float32(0), np.float32(2), np.float32(4), np.float32(5)
 
 
 class Sparse:
@@ -64,51 +66,60 @@ def _scatter(picture: Floats, filled: Ints, stamps: Floats, biases: Floats) -> F
 
 @jit
 def _by_tiles(picture: Floats, kernels: Floats, bias: Floats) -> Floats:
-    """One row of tiles at a time, which stays in the cache."""
     (rows, columns, channels), outputs = picture.shape, len(bias)
-    tiles = -(-columns // _TILE)
+    wide = -(-columns // _TILE)
+    tiles = -(-rows // _TILE) * wide
     result = np.empty((rows, columns, outputs), np.float32)
-    cells = np.zeros((_SPAN, _SPAN, tiles, channels), np.float32)
-    half, whole = np.empty_like(cells), np.empty_like(cells[0])
-    products = np.empty((_SPAN, tiles, outputs), np.float32)
-    across = np.empty((_SPAN, _TILE, tiles, outputs), np.float32)
-    sums = np.empty((_TILE, _TILE, tiles, outputs), np.float32)
-    for top in range(0, rows, _TILE):
-        for i, j, tile in np.ndindex(_SPAN, _SPAN, tiles):
-            row, column = top + i - 1, _TILE * tile + j - 1
-            inside = 0 <= row < rows and 0 <= column < columns
-            for k in range(channels):
-                cells[i, j, tile, k] = picture[row, column, k] if inside else _ZERO
-        _forward(cells.reshape(_SPAN, -1), half.reshape(_SPAN, -1))
+    cells = np.zeros((_SPAN, _BATCH, channels), np.float32)
+    half = np.empty((_SPAN, _SPAN, _BATCH * channels), np.float32)
+    products = np.empty((_SPAN, _BATCH, outputs), np.float32)
+    across = np.empty((_TILE, _SPAN, _BATCH * outputs), np.float32)
+    for first in range(0, tiles, _BATCH):
+        places = np.arange(first, min(first + _BATCH, tiles))
+        tops, lefts = places // wide * _TILE, places % wide * _TILE
+        for j in range(_SPAN):
+            for i, tile in np.ndindex(_SPAN, len(places)):
+                row, column = tops[tile] + i - 1, lefts[tile] + j - 1
+                if 0 <= row < rows and 0 <= column < columns:
+                    for k in range(channels):
+                        cells[i, tile, k] = picture[row, column, k]
+                else:
+                    cells[i, tile] = 0
+            _forward(cells.reshape(_SPAN, -1), half, j)
         for i in range(_SPAN):
-            _forward(half[i].reshape(_SPAN, -1), whole.reshape(_SPAN, -1))
+            _forward(half[i], cells.reshape(_SPAN, 1, -1), 0)
             for j in range(_SPAN):
-                np.dot(whole[j], kernels[i, j], products[j])
-            _back(products.reshape(_SPAN, -1), across[i].reshape(_TILE, -1))
-        _back(across.reshape(_SPAN, -1), sums.reshape(_TILE, -1))
-        for i, column in np.ndindex(min(_TILE, rows - top), columns):
-            tile, j = divmod(column, _TILE)
-            for k in range(outputs):
-                result[top + i, column, k] = max(sums[i, j, tile, k] + bias[k], _ZERO)
+                np.dot(cells[j], kernels[i, j], products[j])
+            _back(products.reshape(_SPAN, -1), across, i)
+        for j in range(_TILE):
+            _back(across[j], products.reshape(_SPAN, 1, -1), 0)
+            for i, tile in np.ndindex(_TILE, len(places)):
+                row, column = tops[tile] + i, lefts[tile] + j
+                if row < rows and column < columns:
+                    for k in range(outputs):
+                        result[row, column, k] = max(products[i, tile, k] + bias[k], _ZERO)
     return result
 
 
 @jit
-def _forward(six: Floats, out: Floats) -> None:
-    """The input transform, down each of the (6, N) columns."""
+def _forward(six: Floats, out: Floats, place: int) -> None:
+    """The input transform, from (6, N) to `out[:, place]`."""
     for n in range(six.shape[1]):
         a, b, c, d, e, f = six[0, n], six[1, n], six[2, n], six[3, n], six[4, n], six[5, n]
-        out[0, n], out[5, n] = _FOUR * a - _FIVE * c + e, _FOUR * b - _FIVE * d + f
-        even, odd = e - _FOUR * c, d - _FOUR * b
-        out[1, n], out[2, n] = even + odd, even - odd
-        even, odd = e - c, _TWO * (d - b)
-        out[3, n], out[4, n] = even + odd, even - odd
+        out[0, place, n] = _FOUR * a - _FIVE * c + e
+        out[1, place, n] = (e - _FOUR * c) + (d - _FOUR * b)
+        out[2, place, n] = (e - _FOUR * c) - (d - _FOUR * b)
+        out[3, place, n] = (e - c) + _TWO * (d - b)
+        out[4, place, n] = (e - c) - _TWO * (d - b)
+        out[5, place, n] = _FOUR * b - _FIVE * d + f
 
 
 @jit
-def _back(six: Floats, out: Floats) -> None:
-    """The output transform, from (6, N) to (4, N)."""
+def _back(six: Floats, out: Floats, place: int) -> None:
+    """The output transform, from (6, N) to `out[:4, place]`."""
     for n in range(six.shape[1]):
         a, b, c, d, e, f = six[0, n], six[1, n], six[2, n], six[3, n], six[4, n], six[5, n]
-        out[0, n], out[2, n] = a + (b + c) + (d + e), (b + c) + _FOUR * (d + e)
-        out[1, n], out[3, n] = (b - c) + _TWO * (d - e), (b - c) + _TWO * _FOUR * (d - e) + f
+        out[0, place, n] = (b + c) + (d + e) + a
+        out[1, place, n] = (b - c) + _TWO * (d - e)
+        out[2, place, n] = (b + c) + _FOUR * (d + e)
+        out[3, place, n] = (b - c) + _TWO * _FOUR * (d - e) + f

@@ -87,7 +87,7 @@ def occupied(cloud: Cloud, xy: Floats) -> Bools:
 def _nearness(cloud: Cloud) -> Ints:
     """A picture of the present and of each past sweep."""
     side = int(2 * (cloud.range_m + 12) / _PIXEL_M)
-    nearness = np.zeros((1 + len(PAST_S), side, side), np.uint8)
+    nearness = np.empty((1 + len(PAST_S), side, side), np.uint8)
     for layer, points_cm in zip(nearness, (cloud.bodies_cm, *cloud.past_cm), strict=True):
         _stamp(layer, points_cm)
     return nearness
@@ -97,6 +97,7 @@ def _nearness(cloud: Cloud) -> Ints:
 def _stamp(layer: Ints, points_cm: Ints) -> None:
     """Make each pixel say how near the nearest point is: 255 on one, fading to 0."""
     side, reach = len(layer), len(_STAMP_BYTES) // 2
+    layer.fill(0)
     for point in range(len(points_cm)):
         i = int(points_cm[point, 0] * M_PER_CM / _PIXEL_M + side / 2)
         j = int(points_cm[point, 1] * M_PER_CM / _PIXEL_M + side / 2)
@@ -201,6 +202,12 @@ def _merit(
 
 
 @jit
+def _outwards(turn: int) -> int:
+    """0, -1, 1, -2, 2 and so on. The likelier come first, so that the rest are given up early."""
+    return -(turn + 1) // 2 if turn % 2 else turn // 2
+
+
+@jit
 def _match(
     nearness: Ints, ages_s: Floats, samples: Floats, box: _Box, velocity: Floats, evidence: Floats
 ) -> None:
@@ -210,7 +217,8 @@ def _match(
     best = _merit(nearness, ages_s, samples, box, 0.0, 0.0, -np.inf)
     for step, steps in ((0.5, int(fastest / 0.5)), (0.125, 3)):
         centre_along, centre_across = best_along, best_across
-        for i in range(-steps, steps + 1):
+        for turn in range(2 * steps + 1):
+            i = _outwards(turn)
             along = centre_along + i * step
             sideways = steps if box.length_m < PERSON_M or step < 0.5 else min(1 + abs(i) // 6, 3)
             for j in range(-sideways, sideways + 1):
@@ -244,9 +252,9 @@ def _retrace(
     reach = 2 if box.length_m < PERSON_M else 4
     best, sweep = -np.inf, len(nearness) - 1
     sideways = reach if np.hypot(velocity[0], velocity[1]) > 0.5 else 0
-    for i in range(-3 * reach, 3 * reach + 1):
-        for j in range(-sideways, sideways + 1):
-            along, across = 0.2 * i, 0.2 * j
+    for i in range(6 * reach + 1):
+        for j in range(2 * sideways + 1):
+            along, across = 0.2 * _outwards(i), 0.2 * _outwards(j)
             along_m, across_m = (velocity[0] + along) * age_s, (velocity[1] + across) * age_s
             penalty = 0.05 * abs(along) + 0.1 * abs(across)
             fit = _fit(nearness, sweep, samples, box, along_m, across_m, best + penalty)

@@ -58,7 +58,7 @@ class Detector(nn.Module):
 
     def features(self, rasters: Tensor) -> Tensor:
         near = self.near(rasters.permute(0, 3, 1, 2))
-        joined = self.join(near + functional.interpolate(self.far(near), scale_factor=2))
+        joined = self.join(functional.interpolate(self.far(near), scale_factor=2).add_(near))
         return joined.permute(0, 2, 3, 1).float()
 
     def answers(self, features: Tensor) -> tuple[Tensor, Tensor]:

@@ -28,11 +28,10 @@ def link(scenes: Sequence[Scene], boxes: Sequence[Boxes], velocities: Sequence[F
     trajectory = scenes[0].log.trajectory
     time_s, state = np.zeros(ends[-1]), np.zeros((ends[-1], 6))  # x, y, yaw, length and velocity.
     live = np.empty(0, np.int64)
+    poses = trajectory.at(np.array([s.timestamp_ns for s in scenes])) if trajectory else None
     for index, scene in enumerate(scenes):
         rows = np.arange(ends[index], ends[index + 1])
-        placed = boxes[index].transformed(
-            trajectory.at(scene.timestamp_ns) if trajectory else Pose.identity()
-        )
+        placed = boxes[index].transformed(Pose.identity() if poses is None else poses[index])
         velocity = rotate_xy(velocities[index], placed.yaw - boxes[index].yaw)
         state[rows] = np.column_stack([placed.xy, placed.yaw, placed.size[:, 0], velocity])
         time_s[rows] = now_s = (scene.timestamp_ns - scenes[0].timestamp_ns) / NS_PER_S

@@ -118,13 +118,12 @@ class Surveyor:
         lifts = Route.LIFT in self.terms.routes
         sight = Sight.of(cloud, cameras_with_pictures(scene.log)) if lifts else None
         suspects = self._suspects(lot, scene, cloud, detections, sight)
-        metres = np.unique(cloud.bodies_cm[:, :2] // 100 @ np.array([1, 1j]))
         offer = Offer(
             scene=lot.first + place,
             grid=grid,
             for_sale={route: lot.for_sale(scene, route) for route in self.terms.routes},
-            has_points=grid.total(np.vstack([cloud.points[:, :2], suspects.boxes.xy])) > 0,
-            cluttered_m2=grid.total(np.column_stack([metres.real, metres.imag]) + 0.5),
+            has_points=grid.total(cloud.points[:, :2]) + grid.total(suspects.boxes.xy) > 0,
+            cluttered_m2=grid.total(_cluttered_xy(cloud)),
             in_sight=self._in_sight(sight),
             future_s=expected_future_s(scene),
             has_model=detections is not None,
@@ -185,6 +184,13 @@ class Surveyor:
     @property
     def _is_saved(self) -> bool:
         return isinstance(self.predictor, Saved)
+
+
+def _cluttered_xy(cloud: Cloud) -> Floats:
+    """(N, 2) the centres of the square metres in which something stands."""
+    x, y = cloud.bodies_cm.T[:2]
+    pairs = np.unique(np.column_stack([x // 100, y // 100]).view(np.int32))  # Two int16 as one.
+    return pairs.view(np.int16).reshape(-1, 2) + 0.5
 
 
 def _with_blobs(found: Predictions | None, things: Boxes) -> Predictions:
