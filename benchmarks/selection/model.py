@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 import lidarloop
-from benchmarks.selection.ways import CEILING, RANDOM, arena
+from benchmarks.selection.ways import CEILING, RANDOM, arena, logs
 from lidarloop.costs import Budget
 from lidarloop.geometry import rotate_xy
 from lidarloop.perception.crops import Crops, cut
@@ -131,17 +131,24 @@ def crops(work):
 
 
 def scoring(work):
-    """The whole of `select` on the benchmark's pool, from its files. The first run loads torch."""
-    arena(work, "ring")
-    for _ in range(4):
+    """`select` on the benchmark's pool, from its files. The first run also loads the code."""
+    data, reported = logs(work, "ring") / "train", []
+
+    def progress(task, *_):
+        if task == "Scoring the pool":
+            reported.append(time.perf_counter())
+
+    for _ in range(6):
+        reported.clear()
         with tempfile.TemporaryDirectory() as folder:
-            lidarloop.init(folder, work / "logs" / "train")
-            started = time.perf_counter()
-            lidarloop.select(folder, 50)
-            seconds = time.perf_counter() - started
+            lidarloop.init(folder, data)
             with open_project(folder) as project:
                 scenes = len(project.campaign.split.pool)
-        print(f"{scenes} scenes in {seconds:.1f} s: {scenes / seconds:.1f} a second", flush=True)
+            started = time.perf_counter()
+            lidarloop.select(folder, 50, progress=progress)
+            whole_s = time.perf_counter() - started
+        rate = scenes / (reported[-1] - reported[0])
+        print(f"{scenes} scenes. A second: {rate:.1f} scored, {scenes / whole_s:.1f} in all")
 
 
 def million(_work):

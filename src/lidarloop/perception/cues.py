@@ -19,7 +19,7 @@ MOVING, _HAS_PAST = 2, 5
 """Columns of the features. Weights files depend on their order, so new ones go last."""
 
 _BACKWARDS_MPS = 1.0
-_PROBES_M = np.arange(0, _AHEAD_M, 0.3)
+_PROBES_M = np.arange(0, _AHEAD_M, 0.3) + 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,17 +92,13 @@ def _leader(cloud: Cloud, boxes: Boxes, ways: Ways, speed: Floats) -> Floats:
     It is found among the points, since the actors about a label may not be labelled.
     """
     found, rows = np.zeros((len(boxes), _LEADER)), np.flatnonzero(ways.on_lane | (speed > 2.5))
-    ahead_m = _PROBES_M + boxes.size[rows, :1] / 2 + 0.8
-    station, part = np.divmod(np.minimum(ahead_m / STATION_M, STATIONS - 2), 1)
-    before, after = (ways.xy[rows[:, None], 0, station.astype(int) + step] for step in (0, 1))
-    xy = rotate_xy(before + (after - before) * part[..., None], boxes.yaw[rows, None])
-    xy += boxes.xy[rows, None]
-    along = rotate_xy(after - before, boxes.yaw[rows, None]) / STATION_M
-    aside = 0.4 * along[..., ::-1] * (-1, 1)
-    hit = motion.occupied(cloud, xy + aside) | motion.occupied(cloud, xy - aside)
-    first = np.nonzero(hit.any(axis=1))[0], hit.argmax(axis=1)[hit.any(axis=1)]
-    rows, gap_m, along = rows[first[0]], _PROBES_M[first[1]] + 0.8, along[first]
-    centre, size = np.pad(xy[first] + along, ((0, 0), (0, 1))), np.tile([3, 1.6, 1], (len(rows), 1))
+    gap_m, xy, along = _first_things(
+        motion.present(cloud), ways.xy[rows, 0], rectangles(boxes)[rows]
+    )
+    hit = np.isfinite(gap_m)
+    rows, gap_m, xy, along = rows[hit], gap_m[hit], xy[hit], along[hit]
+    centre = np.column_stack([xy + along, np.zeros(len(rows))])
+    size = np.full((len(rows), 3), (3, 1.6, 1))
     leaders = Boxes.upright(centre, size, np.arctan2(along[:, 1], along[:, 0]))
     theirs = motion.measure(cloud, leaders).velocity[:, 0].clip(min=0)
     near, closing = np.exp(-gap_m / (3 * speed[rows] + 5)), speed[rows] - theirs
@@ -111,6 +107,29 @@ def _leader(cloud: Cloud, boxes: Boxes, ways: Ways, speed: Floats) -> Floats:
         [2 * near, gap_m / 20, np.tanh(theirs), near * closing / 2, braking]
     )
     return found
+
+
+@jit
+def _first_things(present: Ints, ways: Floats, boxes: Floats) -> tuple[Floats, Floats, Floats]:
+    """The first thing on each (STATIONS, 2) way: its distance or infinity, its place in the scene,
+    and the way's direction there."""
+    gap_m = np.full(len(boxes), np.inf)
+    xy, along = np.zeros((len(boxes), 2)), np.zeros((len(boxes), 2))
+    for row, box in enumerate(boxes):
+        cos, sin, way = np.cos(box[4]), np.sin(box[4]), ways[row]
+        for probe_m in _PROBES_M:
+            station = min((probe_m + box[2] / 2) / STATION_M, STATIONS - 2)
+            before, part = int(station), station % 1
+            dx, dy = way[before + 1, 0] - way[before, 0], way[before + 1, 1] - way[before, 1]
+            x, y = way[before, 0] + part * dx, way[before, 1] + part * dy
+            x, y = box[0] + cos * x - sin * y, box[1] + sin * x + cos * y
+            dx, dy = (cos * dx - sin * dy) / STATION_M, (sin * dx + cos * dy) / STATION_M
+            to_the_left = motion.occupied(present, x - 0.4 * dy, y + 0.4 * dx)
+            if to_the_left or motion.occupied(present, x + 0.4 * dy, y - 0.4 * dx):
+                gap_m[row], xy[row, 0], xy[row, 1] = probe_m, x, y
+                along[row, 0], along[row, 1] = dx, dy
+                break
+    return gap_m, xy, along
 
 
 @jit

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lidarloop.geometry import Bools, Boxes, Floats, Ints, Rows, jit, rotate_xy
+from lidarloop.geometry import Boxes, Floats, Ints, Rows, jit, rotate_xy
 from lidarloop.geometry.overlap import rectangles
 from lidarloop.perception.cloud import M_PER_CM, PAST_S, RECENT, Cloud
 from lidarloop.scene.hits import PERSON_M
@@ -76,11 +76,17 @@ def points_on(cloud: Cloud, boxes: Boxes) -> Ints:
     return np.array([_sample(bodies_cm, box)[1] for box in rectangles(boxes)], np.int64)
 
 
-def occupied(cloud: Cloud, xy: Floats) -> Bools:
-    """(...): whether something stands at each of the (..., 2) places."""
-    now = _nearness(cloud)[0]
-    i, j = np.moveaxis((xy / _PIXEL_M + len(now) / 2).astype(int).clip(0, len(now) - 1), -1, 0)
-    return now[i, j] >= _OCCUPIED
+def present(cloud: Cloud) -> Ints:
+    """The picture that `occupied` reads."""
+    return _nearness(cloud)[0]
+
+
+@jit
+def occupied(present: Ints, x: float, y: float) -> bool:
+    """Whether something stands at a place."""
+    side = len(present)
+    i, j = int(x / _PIXEL_M + side / 2), int(y / _PIXEL_M + side / 2)
+    return 0 <= i < side and 0 <= j < side and present[i, j] >= _OCCUPIED
 
 
 @lru_cache(maxsize=8)
