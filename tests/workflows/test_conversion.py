@@ -4,7 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lidarloop import formats
+import lidarloop
+from lidarloop import InputError, formats
 from lidarloop.parallel import cores
 from lidarloop.workflows.conversion import convert
 from tests.formats import layouts
@@ -118,3 +119,9 @@ def test_a_name_that_is_not_text_is_refused_where_it_must_be_stored(cli, tmp_pat
     outcome = cli("convert", log, tmp_path / "out", "--to", "parquet")
     assert (outcome.status, r"'caf\udce9' cannot be written" in outcome.err) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_list_of_folders_is_refused_where_one_is_taken(tmp_path, kitti):
+    for function, more in (("check", []), ("convert", [tmp_path, "kitti"]), ("lift", [kitti])):
+        with pytest.raises(InputError, match=f"`{function}` takes one folder"):
+            getattr(lidarloop, function)([kitti], *more)

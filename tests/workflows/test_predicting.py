@@ -289,3 +289,8 @@ def test_a_path_with_no_predictions_says_what_is_wanted(campaign, tmp_path, name
     put(tmp_path / name, "{}")
     with pytest.raises(InputError, match="holds no predictions"):
         saved_predictions(tmp_path / name.split("/")[0], campaign)
+
+
+def test_what_is_neither_a_path_nor_a_mapping_is_refused(campaign):
+    with pytest.raises(InputError, match=r"predict\(\.\.\.\)\.scenes"):
+        saved_predictions([], campaign)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,8 @@ def saved_predictions(source: Where | Mapping[SceneKey, Predictions], campaign: 
         scenes_ns[scene.log.id].append(scene.timestamp_ns)
     if isinstance(source, Mapping):
         name, files = "The predictions", in_memory(source, campaign)
+    elif not isinstance(source, str | PathLike):
+        raise InputError("Predictions are a path, or a mapping such as `predict(...).scenes`.")
     else:
         name = str(source)
         files = formats.find_predictions(Path(source), list(campaign.logs.values()))

@@ -26,6 +26,13 @@ def listed[Entry](data: Where | Iterable[Where | Entry]) -> list[Path | Entry]:
     return [Path(entry) if isinstance(entry, str | PathLike) else entry for entry in entries]
 
 
+def in_memory[Entry](data: Sequence[Entry], function: str) -> Sequence[Entry]:
+    """For a function that takes one folder, or else logs that are open already."""
+    if any(isinstance(entry, str | PathLike) for entry in data):
+        raise InputError(f"`{function}` takes one folder, and not a list. Call it for each.")
+    return data
+
+
 def open_data(data: Data) -> list[Recording]:
     """Each log once, under an id of its own, with its files checked as far as is cheap."""
     opened: dict[str, Recording] = {}
