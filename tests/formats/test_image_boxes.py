@@ -86,6 +86,19 @@ ONE_CAR = {
     "coco, turned": {"a.json": coco(bbox=(405, -15, 90, 300), attributes={"rotation": 90.0})},
     "kitti, quoted": {"000001.txt": '"Car",0,0,0,300,90,600,180,0,0,0,0,0,0,0'},
     "yolo, key points": {"000001.txt": f"{YOLO} 0.3 0.3 2 0 0 0", "classes.txt": "Van\nCar"},
+    "yolo, key points in pairs": {
+        "labels/train/000001.txt": f"{YOLO} 0.3 0.3 0.4 0.4",
+        "data.yaml": "kpt_shape: [2, 2]\nnames: [Van, Car]\n",
+    },
+    "yolo, hidden key points": {
+        "labels/train/000001.txt": f"{YOLO} 0.3 0.3 1 0 0 0",
+        "data.yaml": "kpt_shape:\n- 2\n- 3\nnames: [Van, Car]\n",
+    },
+    "yolo, any subset": {
+        "labels/Validation/000001.txt": YOLO,
+        "data.yaml": "Validation: Validation.txt\nnames: [Van, Car]\n",
+        "Validation.txt": "data/images/Validation/000001.png\n",
+    },
     "cvat, polygon": {"a.xml": cvat('<polygon label="Car" points="300,99;400,90;600,180"/>')},
     "cvat, turned": {
         "a.xml": cvat('<box label="Car" xtl="405" ytl="-15" xbr="495" ybr="285" rotation="90"/>')
@@ -113,6 +126,16 @@ def test_every_format_gives_the_same_box(tmp_path, lone, files, windows):
     assert (image.log, image.camera, image.timestamp_ns) == ("000001", "image_2", 0)
     assert (image.boxes.category.tolist(), image.boxes.actor.tolist()) == (["Car"], [""])
     assert image.boxes.ltrb[0] == pytest.approx(LTRB)
+
+
+def test_a_trackers_score_and_id_are_no_corner_of_a_yolo_polygon(tmp_path, lone):
+    outline = "1 .25 .25 .5 .25 .5 .5 .25 .5"
+    files = {"000000.txt": f"{outline} 0.9 1\n", "classes.txt": "Van\nCar"}
+    [untracked] = read(tmp_path, files, lone).images
+    assert untracked.boxes.ltrb[0] == pytest.approx([300, 90, 1080, 360])
+    images = read(tmp_path, {"000001.txt": f"{outline} 0.8 2\r\n"}, lone).images
+    assert [image.boxes.actor.tolist() for image in images] == [["1"], ["2"]]
+    assert [image.boxes.ltrb.tolist() for image in images] == [[LTRB], [LTRB]]
 
 
 def test_boxes_are_never_scaled_to_a_size_that_is_only_estimated(tmp_path):

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from lidarloop.errors import InputError
+from lidarloop.formats import pictures
 from lidarloop.formats.files import files_under, must_exist, read_text
 from lidarloop.formats.image_boxes import coco, cvat, kitti, label_studio, yolo
 from lidarloop.formats.image_boxes.frames import Frame, Frames
@@ -111,6 +112,8 @@ def _recognise(path: Path) -> tuple[BoxFormat, list[Path]]:
     for file in files:
         if file not in extras:
             text = read_text(file, "file of 2D boxes")
+            if file in texts and text.rstrip()[-8:].lower().endswith(pictures.SUFFIXES):
+                continue  # It lists the images of a subset, which may have any name.
             name = next((name for name, known in BOX_FORMATS.items() if known.holds(text)), None)
             claimed.setdefault(name, []).append(file)
     unclaimed_texts = [file for file in claimed.pop(None, []) if file in texts]
