@@ -81,6 +81,14 @@ def test_an_openlabel_cuboid_is_brought_from_the_map_to_the_lidar(tmp_path):
     assert "no transform leads from moon to top" in cause
 
 
+def test_a_frames_own_openlabel_transform_beats_a_fixed_one_in_either_direction(tmp_path):
+    document = openlabel((11, 2, 5, 0, 0, 0, 4, 2, 1), "car")
+    shifted = {"quaternion": [0, 0, 0, 1], "translation": [-8, 0, -2]}
+    transforms = document["openlabel"]["frames"]["0"]["frame_properties"]["transforms"]
+    transforms["car_to_top"] = {"src": "car", "dst": "top", "transform_src_to_dst": shifted}
+    assert delivered(tmp_path, document).labels.boxes.centre.tolist() == [[3, 2, 3]]
+
+
 @pytest.mark.parametrize(("size", "kept"), [((4, 2, 1), ["DontCare"]), ((-1000,) * 3, [])])
 def test_an_openlabel_dontcare_cuboid_is_kept_unless_it_is_a_placeholder(tmp_path, size, kept):
     document = openlabel((1, 2, 3, 0, 0, 0, *size))
@@ -242,6 +250,22 @@ def test_a_sustech_extrinsic_that_is_written_column_by_column_is_refused(tmp_pat
     put(tmp_path / "calib/camera/front.json", json.dumps(stored))
     with pytest.raises(InputError, match=r"front\.json .* row by row"):
         formats.read(tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (3, 4)])
+def test_a_sustech_camera_projects_through_its_rect_and_its_whole_intrinsic(tmp_path, shape):
+    write_pcd(put(tmp_path / "lidar/0.pcd", ""), layouts.points())
+    extrinsic = np.array([[0, -1, 0, 0], [0, 0, -1, -0.1], [1, 0, 0, -0.3], [0, 0, 0, 1]])
+    rect, intrinsic = np.eye(4), np.zeros((3, 4))
+    rect[:3, :3] = Rotation.from_euler("xyz", [0.01, -0.02, 0.03]).as_matrix()
+    stated = np.array([[700, 0, 600, 45], [0, 700, 180, 0.2], [0, 0, 1, 0.003]])[:, : shape[1]]
+    intrinsic[:, : shape[1]] = stated
+    stored = {"extrinsic": extrinsic, "rect": rect, "intrinsic": stated}
+    text = json.dumps({key: matrix.ravel().tolist() for key, matrix in stored.items()})
+    put(tmp_path / "calib/camera/front.json", text)
+    u, v, depth = intrinsic @ rect @ extrinsic @ [9, 2, 1, 1]
+    camera = formats.read(tmp_path)[0].log.cameras["front"]
+    assert camera.project(np.array([9.0, 2, 1]))[0] == pytest.approx((u / depth, v / depth))
 
 
 def test_the_sustech_sample_has_points_in_every_box_and_boxes_in_every_camera(real_data):

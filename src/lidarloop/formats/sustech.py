@@ -6,6 +6,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lidarloop.formats import pictures
 from lidarloop.formats.cuboids import (
     Collector,
@@ -25,7 +27,7 @@ from lidarloop.formats.frames import Frame, count_scores, write_cloud
 from lidarloop.formats.index import write_each
 from lidarloop.formats.naming import place, safe_name
 from lidarloop.formats.optics import pinhole_of, pose_of
-from lidarloop.geometry import Camera, Pinhole
+from lidarloop.geometry import Camera, Pinhole, Pose
 from lidarloop.scene import Observations, Sweep
 from lidarloop.scene.truth import Recording
 
@@ -159,7 +161,15 @@ def _read_camera(path: Path, picture: Path | None) -> Camera:
     with reading(path, "calibration file"):
         stored = mapping(stored)
         camera_from_ego = pose_of(stored.get("lidar_to_camera") or stored["extrinsic"])
-        matrix = numbers(stored["intrinsic"], 9).reshape(3, 3)
+        listed = stored["intrinsic"]
+        projection = numbers(listed, 12 if len(listed) == 12 else 9).reshape(3, -1)
+        matrix = projection[:, :3]
+        # A calibration that came from KITTI has its rectification, and its offset in a last column.
+        if stored.get("rect"):
+            camera_from_ego = pose_of(stored["rect"]) @ camera_from_ego
+        if len(listed) == 12:
+            offset = np.linalg.solve(matrix, projection[:, 3])
+            camera_from_ego = Pose(np.eye(3), offset) @ camera_from_ego
         width, height = numbers(stored.get("size_px", (2 * matrix[:2, 2]).tolist()), 2).tolist()
         size_px = (round(width), round(height))
         if picture and "size_px" not in stored:

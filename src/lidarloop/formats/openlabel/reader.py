@@ -46,7 +46,8 @@ def parse(document: Any, path: Path) -> Iterator[LabelledFrame]:
         present = mapping(mapping(frame).get("objects"))
         if present or properties.get("labelled") is not False:
             moves = mapping(properties.get("transforms")).values()
-            links = mounts | {(m["dst"], m["src"]): m["transform_src_to_dst"] for m in moves}
+            links = {(m["dst"], m["src"]): m["transform_src_to_dst"] for m in moves}
+            links |= {k: v for k, v in mounts.items() if k not in links and k[::-1] not in links}
             collector = Collector(path, _name(key, properties, lidar))
             placer = _Placer(lidar if lidar in systems else "", links)
             for uid, seen in present.items():
