@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -44,6 +45,21 @@ def test_the_real_ego_drives_along_a_lane_of_its_map(real_data):
     assert (lane[-1] - lane[0]) @ ego.rotation[:, 0] > 0
     assert any(shapely.Polygon(outline).contains(here) for outline in lane_map.drivable)
     assert all(shapely.Polygon(outline).is_valid for outline in lane_map.crossings)
+
+
+def test_a_map_may_lack_crossings_and_a_lane_may_turn_about_one_point(tmp_path):
+    folder = layouts.argoverse(tmp_path / "log")
+    [path] = folder.glob("map/*.json")
+    stored = json.loads(path.read_text())
+    del stored["pedestrian_crossings"]
+    stored["lane_segments"]["1"] = {
+        "left_lane_boundary": [{"x": 0, "y": 0, "z": 0}],
+        "right_lane_boundary": [{"x": x, "y": y, "z": 0} for x, y in ((0, -4), (4, 0), (0, 4))],
+    }
+    path.write_text(json.dumps(stored))
+    lane_map = formats.read(folder)[0].log.lane_map()
+    assert lane_map.crossings == ()
+    assert lane_map.lanes[0] == pytest.approx(np.array([[0, -2, 0], [2, 0, 0], [0, 2, 0]]))
 
 
 def test_a_written_log_reads_back_the_same(recording, tmp_path):

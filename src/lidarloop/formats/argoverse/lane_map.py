@@ -17,6 +17,7 @@ _LANE_WIDTH_M = 3.5
 def read_lane_map(path: Path) -> LaneMap:
     stored = read_json(path, "map")
     with reading(path, "map"):
+        stored = {"pedestrian_crossings": {}} | stored
         lanes, areas, crossings = (
             dict(stored[key]).values()
             for key in ("lane_segments", "drivable_areas", "pedestrian_crossings")
@@ -40,9 +41,11 @@ def write_lane_map(lane_map: LaneMap, path: Path) -> None:
 
 
 def _centre_line(lane: dict[str, Any]) -> Floats:
-    left, right = _line(lane["left_lane_boundary"]), _line(lane["right_lane_boundary"])
+    sides = lane["left_lane_boundary"], lane["right_lane_boundary"]
+    count = max(map(len, sides))
+    # At a dead end, the inner boundary may be one point.
+    left, right = (_line(side * count if len(side) == 1 else side) for side in sides)
     if len(left) != len(right):
-        count = max(len(left), len(right))
         left, right = _resampled(left, count), _resampled(right, count)
     return (left + right) / 2
 
