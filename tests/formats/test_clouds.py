@@ -214,3 +214,11 @@ def test_intensity_on_either_scale_runs_from_0_to_1(stored):
     sweep = finite_sweep(np.ones((4, 3)), np.array(stored), np.zeros((1, 3)))
     assert sweep.intensity == pytest.approx([0, 0.2, 1, 1])
     assert sweep.cut_intensities == 1
+
+
+@pytest.mark.parametrize("key", ["FIELDS", "COLUMNS"])
+def test_an_early_pcd_header_with_no_types_holds_floats(tmp_path, key):
+    text = f"# .PCD v.5\n{key} x y z intensity\nPOINTS 2\nDATA ascii\n1 2 3 0.5\n4 5 6 0.25\n"
+    cloud = read_cloud(put(tmp_path / "early.pcd", text))
+    assert cloud.points.tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert cloud.intensity.tolist() == [0.5, 0.25]

@@ -103,7 +103,9 @@ def _read_header(file: BinaryIO) -> _Header:
 
 
 def _fields(entries: dict[str, list[str]]) -> list[_Field]:
-    names, sizes, kinds = entries["FIELDS"], entries["SIZE"], entries["TYPE"]
+    """Early versions say COLUMNS, and leave out the types when all are float32."""
+    names = entries.get("COLUMNS") or entries["FIELDS"]
+    sizes, kinds = entries.get("SIZE", ["4"] * len(names)), entries.get("TYPE", ["F"] * len(names))
     counts = entries.get("COUNT", ["1"] * len(names))
     if not len(names) == len(sizes) == len(kinds) == len(counts):
         raise ValueError("its FIELDS, SIZE, TYPE and COUNT differ in length")
