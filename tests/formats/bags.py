@@ -43,7 +43,7 @@ def seen_from(placement, points):
 
 
 class Bag:
-    """To be saved as bag, bag-lz4, bag-bz2, db3, db3-zstd, db3-file, mcap or ros1-mcap."""
+    """To be saved as bag, bag-lz4, bag-bz2, db3, db3-zstd, db3-file, mcap, mcap-zstd, ros1-mcap."""
 
     def __init__(self, container="bag"):
         self.container, self.messages = container, []

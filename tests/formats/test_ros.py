@@ -2,18 +2,20 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import PIL.Image
 import pytest
+from scipy.spatial.transform import Rotation
 
 from lidarloop import formats
 from lidarloop.errors import InputError
-from lidarloop.formats import ros
+from lidarloop.formats import pictures, ros
 from lidarloop.formats.ros import containers
 from lidarloop.geometry import BrownConrady, Fisheye, Pinhole
 from tests.formats import bags
 from tests.formats.bags import MOUNTS, PERIOD_NS, START_NS, WORLD_POINTS, Bag
 from tests.formats.layouts import put
 
-CONTAINERS = ["bag", "bag-lz4", "bag-bz2", "db3", "db3-zstd", "mcap", "ros1-mcap"]
+CONTAINERS = ["bag", "bag-lz4", "bag-bz2", "db3", "db3-zstd", "mcap", "mcap-zstd", "ros1-mcap"]
 
 
 def opened(bag, folder):
@@ -173,6 +175,40 @@ def test_camera_info_gives_the_lens_of_the_topic_that_is_read(tmp_path):
     )
     assert log.images("cam_front")[START_NS].read().max() == 9
     assert "never calibrated" in notes["no-calibration"]
+
+
+@pytest.mark.parametrize("topic", ["image_raw", "image_rect"])
+@pytest.mark.parametrize("frame", ["optical", "right"])
+def test_a_stereo_baseline_is_applied_once_whether_or_not_tf_gives_it(tmp_path, topic, frame):
+    bag = Bag("db3").drive(frames=1)
+    for side in ("left", "right"):
+        bag.info(f"/{side}/camera_info", d=[0] * 5)
+    left, right = (message for *_, message in bag.messages[-2:])
+    left.r, right.r = Rotation.from_euler("y", [[0.02], [-0.03]]).as_matrix().reshape(2, 9)
+    right.header.frame_id, right.p[3] = frame, -0.5 * right.p[0]
+    centre = left.r.reshape(3, 3).T @ [0.5, 0, 0]
+    bag.tf("/tf_static", START_NS, "optical", "right", (centre, (0, np.degrees(-0.05), 0)))
+    bag.compressed(f"/right/{topic}/compressed", START_NS, (0, 0, 0))
+    point = np.array([6, 0.5, 1.0])
+    seen = left.r.reshape(3, 3) @ bags.seen_from(MOUNTS["optical"], point)
+    pixel = right.p.reshape(3, 4) @ [*seen, 1]
+    if topic == "image_raw":
+        pixel = right.k.reshape(3, 3) @ right.r.reshape(3, 3).T @ (seen - [0.5, 0, 0])
+    cameras = opened(bag, tmp_path)[0].cameras
+    assert cameras["right"].project(point)[0] == pytest.approx(pixel[:2] / pixel[2])
+    assert cameras["cam_front"].ego_from_camera.translation == pytest.approx(MOUNTS["optical"][0])
+
+
+def test_a_16_bit_png_keeps_its_shades_in_a_bag_and_in_a_file(tmp_path):
+    shades = np.tile(np.array([1024, 2048], np.uint16), (48, 32))
+    PIL.Image.fromarray(shades).save(file := tmp_path / "grey.png")
+    bag = Bag().drive(frames=1)
+    bag.info("/side/camera_info")
+    bag.compressed("/side/image_raw/compressed", START_NS, (0, 0, 0))
+    message = bag.messages[-1][2]
+    message.format, message.data = "mono16; png compressed ", np.fromfile(file, np.uint8)
+    for image in (opened(bag, tmp_path)[0].images("side")[START_NS], pictures.image_at(file, 0)):
+        assert image.read()[0, :2].tolist() == [[64] * 3, [128] * 3]
 
 
 def test_a_bag_of_raw_packets_is_named_as_such(tmp_path):

@@ -50,6 +50,18 @@ def write_image(image: Image, path: Path) -> None:
         PIL.Image.fromarray(image.read()).save(path, quality=85)
 
 
+def rgb_of(picture: PIL.Image.Image) -> NDArray[np.uint8]:
+    """(height, width, 3). Pillow by itself would turn every 16-bit grey above 255 to white."""
+    if picture.mode.startswith("I;16"):
+        picture = PIL.Image.fromarray(narrowed(np.asarray(picture)))
+    return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def narrowed(wide: NDArray[np.uint16]) -> NDArray[np.uint8]:
+    """Sensors fill 10, 12 or 16 of the bits, and do not say how many."""
+    return (wide >> max(int(wide.max()).bit_length() - 8, 0)).astype(np.uint8)
+
+
 def _stored_suffix(image: Image) -> str:
     suffix = image.path.suffix.lower() if isinstance(image, _StoredImage) else ""
     return suffix.replace(".jpeg", ".jpg")
@@ -57,4 +69,4 @@ def _stored_suffix(image: Image) -> str:
 
 def _decode(path: Path) -> NDArray[np.uint8]:
     with reading(path, "image"), PIL.Image.open(path) as picture:
-        return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+        return rgb_of(picture)

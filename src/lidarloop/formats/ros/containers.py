@@ -80,7 +80,16 @@ class _Row(NamedTuple):
             return _plain(blob.read())
 
 
-Place = _Span | _Row
+class _Packed(NamedTuple):
+    """A message in an MCAP file that ROS 2 compressed on its own."""
+
+    span: _Span
+
+    def read(self) -> bytes:
+        return _plain(self.span.read())
+
+
+Place = _Span | _Row | _Packed
 
 
 class Message(NamedTuple):
@@ -153,6 +162,9 @@ class _Cursor:
         """All that is left."""
         place = _Span(self.home, self.at, _limited(self.end - self.at))
         head = self.take(min(place.size, _HEAD_BYTES))
+        if channel.encoding == "cdr" and head.startswith(_ZSTD_MAGIC):
+            head = _plain(head + self.take(self.end - self.at))
+            return Message(channel, received_ns, len(head), head[:_HEAD_BYTES], _Packed(place))
         return Message(channel, received_ns, place.size, head, place)
 
     def unpacked(self, compression: str) -> _Cursor:

@@ -15,8 +15,9 @@ from rosbags.typesys.store import Typestore
 
 from lidarloop.formats.clouds import MAX_POINTS, Cloud
 from lidarloop.formats.optics import is_rotation, lens_of, nearest_rotation, pinhole_of
+from lidarloop.formats.pictures import narrowed, rgb_of
 from lidarloop.formats.ros.containers import Channel
-from lidarloop.geometry import Camera, Pose
+from lidarloop.geometry import Camera, Floats, Pose
 from lidarloop.scene import NS_PER_S
 
 CLOUD = "sensor_msgs/PointCloud2"
@@ -90,14 +91,12 @@ def pixels_of(channel: Channel, message: Any) -> NDArray[np.uint8]:
     if channel.kind != IMAGES[0]:
         with PIL.Image.open(io.BytesIO(message.data.tobytes())) as picture:
             if (encoding := message.format.split(";")[0]).startswith("bayer_"):
-                return _demosaiced(np.asarray(picture.convert("L")), encoding[6:10])
-            return np.asarray(picture.convert("RGB"))
+                return _demosaiced(rgb_of(picture)[..., 0], encoding[6:10])
+            return rgb_of(picture)
     encoding = _UNNAMED.get(message.encoding.lower(), message.encoding.lower())
     rows = message.data.reshape(message.height, -1)
     if encoding.endswith("16"):
-        wide = np.ascontiguousarray(rows).view(">u2" if message.is_bigendian else "<u2")
-        # Sensors fill 10, 12 or 16 of the bits, and do not say how many.
-        rows = (wide >> max(int(wide.max()).bit_length() - 8, 0)).astype(np.uint8)
+        rows = narrowed(np.ascontiguousarray(rows).view(">u2" if message.is_bigendian else "<u2"))
     if encoding.startswith("bayer_"):
         return _demosaiced(rows[:, : message.width], encoding[6:10])
     if encoding in _YUV_422:
@@ -127,15 +126,13 @@ def _from_yuv(rows: NDArray[np.uint8], order: str) -> NDArray[np.uint8]:
 
 def camera_of(info: Any, ego_from_optical: Pose, *, rectified: bool) -> Camera:
     """The camera of the raw images, or of those that `image_proc` rectified."""
-    d, k, r, p = (np.asarray(getattr(info, n, getattr(info, n.upper(), None))) for n in "dkrp")
+    d, k, p = (_numbers(info, name) for name in "dkp")
     size_px = info.width, info.height
     if not (k.any() or p.any()):
         raise ValueError("its camera info is empty, as that of a camera that was never calibrated")
     if (rectified and p.any()) or not k.any():
-        # P's last column is left out: it repeats the stereo baseline that tf gives.
-        turn = r.reshape(3, 3)
-        turn = nearest_rotation(turn) if is_rotation(turn) else np.eye(3)
-        mount = ego_from_optical @ Pose(turn.T, np.zeros(3))
+        # P's last column is left out: it repeats the stereo baseline that the mount holds.
+        mount = ego_from_optical @ Pose(_rectification(info).T, np.zeros(3))
         camera = pinhole_of(p.reshape(3, 4)[:, :3], mount, size_px)
     else:
         camera = pinhole_of(k.reshape(3, 3), ego_from_optical, size_px)
@@ -150,6 +147,25 @@ def camera_of(info: Any, ego_from_optical: Pose, *, rectified: bool) -> Camera:
         if not rectified:
             camera = replace(camera, lens=lens_of(d.tolist(), camera, fisheye=fisheye))
     return _cropped_and_binned(camera, info)
+
+
+def left_from_right(left: Any, right: Any) -> Pose:
+    """The optical frames of a stereo pair, from its camera infos. The identity for other pairs."""
+    p = _numbers(right, "p").reshape(3, 4)
+    if _numbers(left, "p")[3::4].any() or not p[:, 3].any():
+        return Pose.identity()
+    centre = -np.linalg.solve(p[:, :3], p[:, 3])
+    return Pose(_rectification(left).T, np.zeros(3)) @ Pose(_rectification(right), centre)
+
+
+def _numbers(info: Any, name: str) -> Floats:
+    """ROS 1 has these names in capitals."""
+    return np.asarray(getattr(info, name, getattr(info, name.upper(), None)))
+
+
+def _rectification(info: Any) -> Floats:
+    turn = _numbers(info, "r").reshape(3, 3)
+    return nearest_rotation(turn) if is_rotation(turn) else np.eye(3)
 
 
 def _cropped_and_binned(camera: Camera, info: Any) -> Camera:

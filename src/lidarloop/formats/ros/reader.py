@@ -24,6 +24,7 @@ from lidarloop.scene.clock import nearest
 from lidarloop.scene.truth import Recording
 
 _USUAL_PERIOD_NS = 100_000_000
+_LEFT = re.compile(r"left|infra1", re.I)
 _NOT_PICTURES = re.compile(
     r"depth|disparity|(range|noise|intensity|signal|reflec|nearir)_image", re.I
 )
@@ -169,6 +170,11 @@ def _camera(
         mount = stated.mount(ego_from_lidar)
     elif vehicle.tree.joined(vehicle.frame, frame):
         mount = vehicle.tree.pose(vehicle.frame, frame, start_ns)
+        # By ROS's convention, both cameras of a stereo pair name the left one's frame.
+        for topic, left in contents.camera_infos.items():
+            if _LEFT.search(topic) and decoding.frame_name(left.header.frame_id) == frame:
+                mount = mount @ decoding.left_from_right(left, info)
+                break
     else:
         raise ValueError(f"no tf joins its frame, {frame}, to {vehicle.frame}")
     return decoding.camera_of(info, mount, rectified=_is_rectified(stream))
