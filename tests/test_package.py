@@ -2,6 +2,8 @@ import subprocess
 import sys
 from importlib.metadata import version
 
+import pytest
+
 import lidarloop
 
 
@@ -24,12 +26,17 @@ def test_help_lists_a_round_in_its_order_and_cuts_no_summary_short(cli, monkeypa
     assert not [line for line in lines if line.endswith("...")]
 
 
-def test_help_imports_no_heavy_library():
-    run = [sys.executable, "-X", "importtime", "-m", "lidarloop", "--help"]
-    result = subprocess.run(run, capture_output=True, text=True, check=True)
+@pytest.mark.parametrize(
+    ("command", "heavy"),
+    [("--help", {"torch", "numpy", "numba"}), ("status nowhere", {"torch", "scipy.special"})],
+)
+def test_a_quick_command_imports_no_heavy_library(command, heavy):
+    run = [sys.executable, "-X", "importtime", "-m", "lidarloop", *command.split()]
+    result = subprocess.run(run, capture_output=True, text=True)
+    assert "Traceback" not in result.stderr
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "numpy", "numba"}
+    assert not imported & heavy
 
 
 def test_a_command_that_has_trained_ends_in_silence():

@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from lidarloop.workflows.conversion import convert
     from lidarloop.workflows.experiments import demo, experiment
     from lidarloop.workflows.exporting import export
+    from lidarloop.workflows.from_truth import ingest_from_truth
     from lidarloop.workflows.inference import predict
     from lidarloop.workflows.lifter_training import train_lifter
     from lidarloop.workflows.lifting import lift, lift_arrays
     from lidarloop.workflows.modelling import evaluate, write_report
     from lidarloop.workflows.predicting import pool_scenes
     from lidarloop.workflows.prediction_arrays import predictions_from_arrays
-    from lidarloop.workflows.rounds import cancel, ingest_from_truth, status
+    from lidarloop.workflows.rounds import cancel, status
     from lidarloop.workflows.scoring import score_kitti, score_labels
     from lidarloop.workflows.selecting import select
     from lidarloop.workflows.simulation import simulate
@@ -36,13 +37,14 @@ _WORKFLOWS = {
     "conversion": ("convert",),
     "experiments": ("demo", "experiment"),
     "exporting": ("export",),
+    "from_truth": ("ingest_from_truth",),
     "inference": ("predict",),
     "lifter_training": ("train_lifter",),
     "lifting": ("lift", "lift_arrays"),
     "modelling": ("evaluate", "write_report"),
     "predicting": ("pool_scenes",),
     "prediction_arrays": ("predictions_from_arrays",),
-    "rounds": ("cancel", "ingest_from_truth", "status"),
+    "rounds": ("cancel", "status"),
     "scoring": ("score_kitti", "score_labels"),
     "selecting": ("select",),
     "simulation": ("simulate",),

@@ -125,3 +125,9 @@ def test_a_list_of_folders_is_refused_where_one_is_taken(tmp_path, kitti):
     for function, more in (("check", []), ("convert", [tmp_path, "kitti"]), ("lift", [kitti])):
         with pytest.raises(InputError, match=f"`{function}` takes one folder"):
             getattr(lidarloop, function)([kitti], *more)
+
+
+def test_a_name_that_is_not_text_comes_back_from_a_layout_that_can_hold_it(tmp_path):
+    log = next(layouts.argoverse(tmp_path / "data").rglob("sensors")).parent
+    convert(log.rename(log.with_name("caf\udce9")), tmp_path / "out", "sustech")
+    assert len(formats.read(tmp_path / "out")) == 1

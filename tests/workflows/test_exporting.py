@@ -13,9 +13,10 @@ from lidarloop.scene import Classes, Sweep
 from lidarloop.scene.coverage import within
 from lidarloop.simulator import Lidar, SimulatorSettings, lidar, shapes
 from lidarloop.simulator.solids import Solids
-from lidarloop.workflows import adding, rounds
+from lidarloop.workflows import adding
 from lidarloop.workflows.cropping import safe_points
 from lidarloop.workflows.exporting import export
+from lidarloop.workflows.from_truth import ingest_from_truth
 from lidarloop.workflows.projects import SETTINGS_FILE, open_project
 from lidarloop.workflows.simulation import simulate
 
@@ -27,7 +28,7 @@ WHEEL_M = 0.1
 def buy(project, data):
     adding.init(project, data)
     lidarloop.select(project, "150", strategy="random-regions")
-    rounds.ingest_from_truth(project)
+    ingest_from_truth(project)
     return project, data
 
 
@@ -181,7 +182,7 @@ def test_there_is_no_export_of_classes_that_nobody_labelled(cli, tmp_path, simul
     adding.init(project := tmp_path / "project", simulated[1])
     assert "lidarloop select" in cli("export", project, tmp_path / "out", "--to", "kitti").err
     lidarloop.select(project, "10", strategy="random-regions")
-    rounds.ingest_from_truth(project)
+    ingest_from_truth(project)
     settings = project / SETTINGS_FILE
     settings.write_text(settings.read_text().replace("[classes]", "[classes]\ncone = []"))
     outcome = cli("export", project, tmp_path / "out", "--to", "kitti")

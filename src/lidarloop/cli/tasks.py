@@ -112,10 +112,10 @@ def ingest(
 
 
 def _ingest_truth(project: Path, dry_run: bool) -> None:
-    from lidarloop.workflows import rounds
+    from lidarloop.workflows.from_truth import ingest_from_truth
 
     with shown_progress() as progress:
-        totals = rounds.ingest_from_truth(project, dry_run=dry_run, progress=progress)
+        totals = ingest_from_truth(project, dry_run=dry_run, progress=progress)
     typer.echo(
         f"Round {totals.number}: {totals.labels} labels in {totals.regions} regions, "
         f"for {hours(totals.spent_s)} labeller hours."

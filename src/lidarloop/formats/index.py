@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-from pydantic_core import from_json
 
 from lidarloop.formats.files import read_text, reading, refuse_other_version
 from lidarloop.formats.frames import Frame
@@ -66,7 +65,10 @@ def read_index(folder: Path) -> dict[str, Entry]:
         return {}
     lines = read_text(path, _KIND).splitlines()
     with reading(path, _KIND):
-        return dict(_entry(from_json(line), path) for line in lines if line.strip())
+        try:
+            return dict(_entry(json.loads(line), path) for line in lines if line.strip())
+        except RecursionError as error:
+            raise ValueError("it is nested too deeply") from error
 
 
 def _line(frame: Frame, origins: Floats | None) -> str:

@@ -106,7 +106,7 @@ class Refinement:
         centre, growth = _turned(wanted[:, :3], -yaw), wanted[:, 3:6] / 2 - self.half_size
         faces = torch.stack([centre - growth, centre + growth], dim=2).flatten(1)
         error = (torch.cat([faces, yaw[:, None]], dim=1) - self.moves)[..., None]
-        root = torch.linalg.cholesky(self.covariance.double())
+        root = torch.linalg.cholesky(self.covariance.double().cpu()).to(error.device)
         surprise = torch.linalg.solve_triangular(root, error.double(), upper=False)[..., 0]
         # Student's t with four degrees of freedom, along each of the whitened axes.
         likelihood = 2.5 * torch.log1p(surprise**2 / 4) + root.diagonal(dim1=1, dim2=2).log()
@@ -171,10 +171,10 @@ class Refiner(nn.Module):
 def _least_squares(rows: Tensor, measured: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
     """The x that best gives `rows @ x = measured`, and its covariance."""
     weighted = (rows / sigma[..., None] ** 2).double().transpose(1, 2)
-    covariance = torch.linalg.inv(weighted @ rows.double())
-    return (covariance @ (weighted @ measured.double()[..., None]))[..., 0].to(rows), covariance.to(
-        rows
-    )
+    # On the CPU, since threads that call CUDA's linalg first may crash (pytorch/pytorch#90613).
+    covariance = torch.linalg.inv((weighted @ rows.double()).cpu()).to(rows.device)
+    best = covariance @ (weighted @ measured.double()[..., None])
+    return best[..., 0].to(rows), covariance.to(rows)
 
 
 def _half_turn(angle: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import maximum_filter
 
 from lidarloop.geometry import Boxes, Floats, Ground, Ints, jit
 from lidarloop.perception.lanes import Lanes
@@ -87,6 +86,8 @@ class Cloud:
 
     def near(self, xy: Floats, distance_m: float) -> Self:
         """What the detector sees within `distance_m` of the (N, 2) places, and little else."""
+        from scipy.ndimage import maximum_filter  # SciPy takes a while to import.
+
         half = int(self.range_m + _MARGIN_M) + 2
         wanted = np.zeros((2 * half, 2 * half), bool)
         wanted[tuple(np.clip(xy + half, 0, 2 * half - 1).astype(int).T)] = True

@@ -8,7 +8,7 @@ from lidarloop.geometry import Boxes, Floats, Ints, Rows, jit, rotate_xy, wrap_a
 from lidarloop.geometry.overlap import rectangles
 from lidarloop.perception import motion
 from lidarloop.perception.cloud import M_PER_CM, RECENT, Cloud
-from lidarloop.perception.lanes import STATION_M, STATIONS, WAYS, Ways
+from lidarloop.perception.lanes import WAYS, Ways
 
 _AHEAD_M = 40.0
 _BANDS = 4
@@ -19,7 +19,6 @@ MOVING, _HAS_PAST = 2, 5
 """Columns of the features. Weights files depend on their order, so new ones go last."""
 
 _BACKWARDS_MPS = 1.0
-_PROBES_M = np.arange(0, _AHEAD_M, 0.3) + 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +91,7 @@ def _leader(cloud: Cloud, boxes: Boxes, ways: Ways, speed: Floats) -> Floats:
     It is found among the points, since the actors about a label may not be labelled.
     """
     found, rows = np.zeros((len(boxes), _LEADER)), np.flatnonzero(ways.on_lane | (speed > 2.5))
-    gap_m, xy, along = _first_things(
-        motion.present(cloud), ways.xy[rows, 0], rectangles(boxes)[rows]
-    )
+    gap_m, xy, along = motion.first_things(cloud, boxes[rows], ways.xy[rows, 0])
     hit = np.isfinite(gap_m)
     rows, gap_m, xy, along = rows[hit], gap_m[hit], xy[hit], along[hit]
     centre = np.column_stack([xy + along, np.zeros(len(rows))])
@@ -107,29 +104,6 @@ def _leader(cloud: Cloud, boxes: Boxes, ways: Ways, speed: Floats) -> Floats:
         [2 * near, gap_m / 20, np.tanh(theirs), near * closing / 2, braking]
     )
     return found
-
-
-@jit
-def _first_things(present: Ints, ways: Floats, boxes: Floats) -> tuple[Floats, Floats, Floats]:
-    """The first thing on each (STATIONS, 2) way: its distance or infinity, its place in the scene,
-    and the way's direction there."""
-    gap_m = np.full(len(boxes), np.inf)
-    xy, along = np.zeros((len(boxes), 2)), np.zeros((len(boxes), 2))
-    for row, box in enumerate(boxes):
-        cos, sin, way = np.cos(box[4]), np.sin(box[4]), ways[row]
-        for probe_m in _PROBES_M:
-            station = min((probe_m + box[2] / 2) / STATION_M, STATIONS - 2)
-            before, part = int(station), station % 1
-            dx, dy = way[before + 1, 0] - way[before, 0], way[before + 1, 1] - way[before, 1]
-            x, y = way[before, 0] + part * dx, way[before, 1] + part * dy
-            x, y = box[0] + cos * x - sin * y, box[1] + sin * x + cos * y
-            dx, dy = (cos * dx - sin * dy) / STATION_M, (sin * dx + cos * dy) / STATION_M
-            to_the_left = motion.occupied(present, x - 0.4 * dy, y + 0.4 * dx)
-            if to_the_left or motion.occupied(present, x + 0.4 * dy, y - 0.4 * dx):
-                gap_m[row], xy[row, 0], xy[row, 1] = probe_m, x, y
-                along[row, 0], along[row, 1] = dx, dy
-                break
-    return gap_m, xy, along
 
 
 @jit

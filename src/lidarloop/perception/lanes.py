@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from lidarloop.geometry import Bools, Boxes, Floats, Ints, Pose, Rows, jit, wrap_angle
 from lidarloop.geometry.overlap import rectangles
@@ -93,6 +92,8 @@ def _linked_points(log: Log) -> tuple[Floats, Floats, Ints]:
 
 def _onward(places: Floats, directions: Floats, lane: Ints) -> Ints:
     """A lane leads on to those that start where it ends, and in its direction."""
+    from scipy.spatial import KDTree  # SciPy takes a while to import.
+
     onward = np.repeat(np.arange(1, len(lane) + 1)[:, None], WAYS, axis=1)
     if not len(lane):
         return onward

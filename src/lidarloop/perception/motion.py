@@ -13,6 +13,7 @@ import numpy as np
 from lidarloop.geometry import Boxes, Floats, Ints, Rows, jit, rotate_xy
 from lidarloop.geometry.overlap import rectangles
 from lidarloop.perception.cloud import M_PER_CM, PAST_S, RECENT, Cloud
+from lidarloop.perception.lanes import STATION_M, STATIONS
 from lidarloop.scene.hits import PERSON_M
 
 EVIDENCE, HISTORY = 4 * RECENT, 3
@@ -23,6 +24,7 @@ _STAMP_BYTES = (255 * _STAMP).astype(np.uint8)
 _SAMPLES = 32
 _FASTEST_MPS, _PERSON_MPS = 30.0, 3.0
 _OCCUPIED = 150
+_PROBES_M = np.arange(0, 40, 0.3) + 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +78,10 @@ def points_on(cloud: Cloud, boxes: Boxes) -> Ints:
     return np.array([_sample(bodies_cm, box)[1] for box in rectangles(boxes)], np.int64)
 
 
-def present(cloud: Cloud) -> Ints:
-    """The picture that `occupied` reads."""
-    return _nearness(cloud)[0]
-
-
-@jit
-def occupied(present: Ints, x: float, y: float) -> bool:
-    """Whether something stands at a place."""
-    side = len(present)
-    i, j = int(x / _PIXEL_M + side / 2), int(y / _PIXEL_M + side / 2)
-    return 0 <= i < side and 0 <= j < side and present[i, j] >= _OCCUPIED
+def first_things(cloud: Cloud, boxes: Boxes, ways: Floats) -> tuple[Floats, Floats, Floats]:
+    """What first stands on each box's (STATIONS, 2) way: its (N,) distance or infinity, its (N, 2)
+    place in the scene, and the way's (N, 2) direction there."""
+    return _first_things(_nearness(cloud)[0], ways, rectangles(boxes))
 
 
 @lru_cache(maxsize=8)
@@ -267,3 +262,31 @@ def _retrace(
             if fit - penalty > best:
                 best = fit - penalty
                 history[0], history[1], history[2] = fit, along, 2 * across
+
+
+@jit
+def _first_things(present: Ints, ways: Floats, boxes: Floats) -> tuple[Floats, Floats, Floats]:
+    gap_m = np.full(len(boxes), np.inf)
+    xy, along = np.zeros((len(boxes), 2)), np.zeros((len(boxes), 2))
+    for row, box in enumerate(boxes):
+        cos, sin, way = np.cos(box[4]), np.sin(box[4]), ways[row]
+        for probe_m in _PROBES_M:
+            station = np.fmin((probe_m + box[2] / 2) / STATION_M, STATIONS - 2)
+            before, part = int(station), station % 1
+            dx, dy = way[before + 1, 0] - way[before, 0], way[before + 1, 1] - way[before, 1]
+            x, y = way[before, 0] + part * dx, way[before, 1] + part * dy
+            x, y = box[0] + cos * x - sin * y, box[1] + sin * x + cos * y
+            dx, dy = (cos * dx - sin * dy) / STATION_M, (sin * dx + cos * dy) / STATION_M
+            to_the_left = _occupied(present, x - 0.4 * dy, y + 0.4 * dx)
+            if to_the_left or _occupied(present, x + 0.4 * dy, y - 0.4 * dx):
+                gap_m[row], xy[row, 0], xy[row, 1] = probe_m, x, y
+                along[row, 0], along[row, 1] = dx, dy
+                break
+    return gap_m, xy, along
+
+
+@jit
+def _occupied(present: Ints, x: float, y: float) -> bool:
+    side = len(present)
+    i, j = int(x / _PIXEL_M + side / 2), int(y / _PIXEL_M + side / 2)
+    return 0 <= i < side and 0 <= j < side and present[i, j] >= _OCCUPIED

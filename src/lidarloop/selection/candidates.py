@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from scipy.special import entr
 
 from lidarloop.costs import Route
 from lidarloop.geometry import Bools, Floats, Grid, Ints, Rows
@@ -92,6 +91,8 @@ def candidates_of(
     offer: Offer, suspects: Suspects, appraisal: Appraisal, terms: Terms, rng: np.random.Generator
 ) -> Candidates:
     """The cells of one scene that hold a point and some ground that is for sale."""
+    from scipy.special import entr  # SciPy takes a while to import.
+
     grid, luck = offer.grid, rng.random(offer.grid.count)
     by_route = np.array(
         [_quote(route, offer, suspects, appraisal, terms) for route in terms.routes]

@@ -38,7 +38,7 @@ class Terms:
         """
         if self.counts_labels or Route.LIFT not in self.routes:
             return 1.0
-        return max(self.prices.correct_s / self.prices.box_2d_s, 1.0)
+        return max(min(self.prices.correct_s, self.prices.draw_s) / self.prices.box_2d_s, 1.0)
 
     def label_s(self, route: Route, suspects: Suspects, future_s: float) -> Floats:
         """(N,) the expected price of each, if it is an actor."""

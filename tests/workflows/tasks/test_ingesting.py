@@ -17,6 +17,7 @@ from lidarloop.geometry import Trajectory
 from lidarloop.project import Delivered, Store
 from lidarloop.scene import Coverage
 from lidarloop.workflows import adding, rounds
+from lidarloop.workflows.from_truth import ingest_from_truth
 from lidarloop.workflows.projects import SETTINGS_FILE, open_project
 from lidarloop.workflows.tasks import ingest
 from tests.workflows.tasks.vendor import assert_same_actors, box
@@ -431,7 +432,7 @@ def test_the_data_s_own_labels_do_not_double_a_vendor_s(office, simulated, how):
     paid = office.stored()
     assert len(paid) > 20
     if how == "from-truth":
-        rounds.ingest_from_truth(office.project)
+        ingest_from_truth(office.project)
     else:
         rounds.cancel(office.project)
         adding.add(office.project, simulated, with_labels=True)

@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from lidarloop.geometry import Grid
-from lidarloop.workflows import rounds
+from lidarloop.workflows.from_truth import ingest_from_truth
 from lidarloop.workflows.tasks import ingest
 from tests.workflows.tasks.vendor import assert_true_labels
 
@@ -67,7 +67,7 @@ def test_lone_frames_share_a_task_and_no_actor(office_of, real_data):
 
 def test_people_are_charged_as_the_simulated_labeller_is(office):
     vendor = office.order(2, 3, areas=CELLS[4:12]).send()
-    expected = rounds.ingest_from_truth(office.project, dry_run=True)
+    expected = ingest_from_truth(office.project, dry_run=True)
     # The simulated labeller leaves out what no beam hit.
     truth = office.truths[office.log.id]
     for scene in vendor.scenes:
