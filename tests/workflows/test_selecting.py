@@ -13,7 +13,7 @@ from lidarloop.costs import Route
 from lidarloop.project import Purpose
 from lidarloop.scene.coverage import within
 from lidarloop.selection import STRATEGIES
-from lidarloop.workflows import learning
+from lidarloop.workflows import choosing, learning
 from lidarloop.workflows.projects import open_project
 from tests.workflows.campaigns import buy, campaign_on, recording, whole
 
@@ -63,6 +63,26 @@ def test_auto_buys_no_actor_twice_in_a_round_or_in_the_next(project):
     both = first + actors_in(lidarloop.select(project, 12).regions)
     assert len(both) >= 12
     assert both.total() - len(both) <= 2
+
+
+def test_the_errors_of_the_starting_weights_correct_only_their_own_estimates(project, monkeypatch):
+    def counted(rounds, *_):
+        heeded.add(len(rounds))
+        return 1.0, 1.0
+
+    heeded = set()
+    lidarloop.select(project, 12)
+    lidarloop.ingest_from_truth(project)
+    monkeypatch.setattr(choosing, "corrections", counted)
+    lidarloop.select(project, 12)
+    assert heeded == {1}
+    lidarloop.ingest_from_truth(project)
+    lidarloop.train(project)
+    for rounds_of_a_trained_model in (0, 1):
+        heeded.clear()
+        lidarloop.select(project, 5)
+        assert heeded == {rounds_of_a_trained_model}
+        lidarloop.cancel(project)
 
 
 def test_auto_finds_actors_that_a_detector_misses_altogether(project):

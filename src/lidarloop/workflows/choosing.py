@@ -38,6 +38,8 @@ class Choice:
     routes: tuple[Route, ...]
     budget: Budget
     predictor: Predictor
+    unlike_rounds: int = 0
+    """The errors of this many first rounds say nothing of today's estimates."""
 
     def regions(
         self,
@@ -65,10 +67,13 @@ class Choice:
             parts = chain.from_iterable(tracked(done, len(jobs), "Scoring the pool", progress))
             return self._priced(shortlist(parts, order, self.budget))
 
+    def corrections(self, route: Route) -> tuple[float, float]:
+        rounds = self.campaign.store.rounds()[self.unlike_rounds :]
+        return corrections(rounds, self.strategy.name, route)
+
     def _priced(self, ranked: Candidates) -> Iterator[Region]:
         prices, pool = self.campaign.config.prices, self.campaign.split.pool
-        rounds, opened = self.campaign.store.rounds(), set()
-        factors = {route: corrections(rounds, self.strategy.name, route) for route in self.routes}
+        factors, opened = {route: self.corrections(route) for route in self.routes}, set()
         for row in range(len(ranked)):
             scene, route = pool[ranked.scene[row]], ROUTES[ranked.route[row]]
             for_sale = self._lots[scene.log.id].for_sale(scene, route)

@@ -18,7 +18,6 @@ from lidarloop.workflows.campaign import generator
 from lidarloop.workflows.choosing import (
     Choice,
     affordable,
-    corrections,
     has_cameras,
     routes_for,
     share_of,
@@ -72,7 +71,7 @@ def select(
         choice, warnings = _choice(opened, ranking, forced, limit, predictions)
         checks = review_regions(campaign, limit, generator(seed, number, "review"))
         rng = generator(seed, number, "validate")
-        factors = corrections(rounds, choice.strategy.name, Route.DRAW)
+        factors = choice.corrections(Route.DRAW)
         validation = validation_regions(campaign, opened.recordings, limit, rng, factors)
         options = (choice.strategy.name, choice.routes, limit.unit, seed)
         with _scratch(opened, predictions, options) as kept:
@@ -119,7 +118,11 @@ def _choice(
         strategy = FIRST_ROUND
     elif strategy.needs_model and not isinstance(predictor, Saved) and not project.trained_rounds():
         warnings.append("Nothing is trained yet, so the starting weights are used.")
-    choice = Choice(campaign, strategy, routes, budget, predictor)
+    # The starting weights expect far too much, and a trained model does not: corrected by their
+    # rounds, it would buy twice its budget.
+    used_them = strategy.needs_model and project.config.training.starting_weights
+    unlike_rounds = min(project.trained_rounds(), default=0) if used_them else 0
+    choice = Choice(campaign, strategy, routes, budget, predictor, unlike_rounds)
     if strategy.name == "learn-loss" and np.isfinite(choice.known.losses).sum() < 2:
         warnings.append("learn-loss needs two scenes with labelled futures, so this is by chance.")
     return choice, warnings

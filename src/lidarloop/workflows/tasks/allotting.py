@@ -30,6 +30,9 @@ def allot(clip: Clip, work: Work, findings: Findings) -> tuple[dict[int, Ints], 
     on_step = np.isin(seen.timestamp_ns, steps)
     for id in clip.finished_regions:
         own, time = owner == id, clip.regions[id].scene.timestamp_ns
+        if not own.any():
+            rows_of[id] = np.empty(0, np.int64)
+            continue
         ahead = on_step & in_future(seen.timestamp_ns, time)
         future = ahead & np.isin(seen.actor, seen.actor[own]) & ~work.settled
         rows_of[id] = np.concatenate([np.flatnonzero(own), np.flatnonzero(future)])

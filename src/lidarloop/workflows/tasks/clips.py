@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import shapely
 
 from lidarloop.costs import Route
 from lidarloop.geometry import Bools, Floats, Ints, Rows, Texts, iou_bev
 from lidarloop.project import Held, Region, SentFrame, SentTask, Span, Store
 from lidarloop.scene import FUTURE_S, IGNORED, NS_PER_S, Classes, Log, Observations, SceneKey
 from lidarloop.scene.classes import plain_name
-from lidarloop.scene.coverage import within
 from lidarloop.scene.keys import rows_of
 from lidarloop.workflows.tasks import identity, protocol, repairs
 from lidarloop.workflows.tasks.findings import Finding, Findings
@@ -61,11 +61,13 @@ class Clip:
 
     def region_of(self, boxes: Observations) -> Ints:
         """(N,): the region that holds each centre, or -1. On an edge, the first."""
-        owner = np.full(len(boxes), -1)
-        for id, region in reversed(list(self.regions.items())):
-            rows = np.flatnonzero(boxes.timestamp_ns == region.scene.timestamp_ns)
-            owner[rows[within(region.area, boxes.boxes.xy[rows])]] = id
-        return owner
+        ids, regions = np.array(list(self.regions), np.int64), self.regions.values()
+        times_ns = np.array([region.scene.timestamp_ns for region in regions], np.int64)
+        areas = shapely.STRtree([region.area for region in regions])
+        rows, places = areas.query(shapely.points(boxes.boxes.xy), "intersects")
+        own, first = boxes.timestamp_ns[rows] == times_ns[places], np.full(len(boxes), len(ids))
+        np.minimum.at(first, rows[own], places[own])
+        return np.append(ids, -1)[first]
 
     def name_of(self, region: int) -> str:
         """That of its scene's frame."""

@@ -49,8 +49,8 @@ class Recorder:
                 if not self.corrects(clip, id, not _same(before, seen), lost_ns, may_correct):
                     continue
             now = seen.timestamp_ns == region.scene.timestamp_ns
-            helped = np.isin(seen.actor, seen.actor[now & own.helped])
-            routes = tuple(Route.CORRECT if was_helped else Route.DRAW for was_helped in helped)
+            helped = set(seen.actor[now & own.helped])
+            routes = tuple(Route.CORRECT if actor in helped else Route.DRAW for actor in seen.actor)
             done = self.priced(clip, held, id, own, routes, unasked[allotted[id]], region.area)
             changed[id] = replace(done, route=Route.DRAW) if region.route is Route.LIFT else done
         self.write(clip, held, work, changed)
@@ -104,13 +104,13 @@ class Recorder:
         if state == "cancelled":
             self._note_late(region, clip.name_of(id))
         wanted = (self.campaign.config.class_map().index_of(seen.category) != IGNORED) & ~unasked
-        if self._was_opened(id):
+        if region.scene not in self._till.opened and self._was_opened(id):
             self._till.opened.add(region.scene)
         overhead_s, costs_s, drawn_s = self._till.charge(region, seen, routes, wanted)
         if again:  # A correction pays only for the boxes that it adds.
             overhead_s, drawn_s = 0.0, drawn_s - overhead_s
-        fresh = ~np.isin(seen.actor, self._counted(clip, held, id))
-        labels = int((fresh & wanted & (seen.timestamp_ns == region.scene.timestamp_ns)).sum())
+        actors = seen.actor[wanted & (seen.timestamp_ns == region.scene.timestamp_ns)]
+        labels = len(actors) and int((~np.isin(actors, self._counted(clip, held, id))).sum())
         coverage = Coverage.of(covered, clip.classes)
         return Delivered(coverage, seen, routes, costs_s, overhead_s, labels, drawn_s)
 
@@ -168,9 +168,10 @@ class Recorder:
 
     def _counted(self, clip: Clip, held: Held, region: int) -> Texts:
         """The scene's actors that are labels already, through its regions of other rounds."""
-        theirs = set(self.campaign.store.labelled_before(region)) - set(clip.regions)
+        before = self.campaign.store.labelled_before(region)
+        theirs = [id for id in before if id not in clip.regions]
         now = held.observations.timestamp_ns == clip.regions[region].scene.timestamp_ns
-        return held.observations.actor[now & np.isin(held.region, list(theirs))]
+        return held.observations.actor[now & np.isin(held.region, theirs)]
 
 
 def _removed(clip: Clip, held: Held, work: Work, changed: Collection[int]) -> Observations:
