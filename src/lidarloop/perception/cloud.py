@@ -85,7 +85,10 @@ class Cloud:
         return Boxes.upright(np.column_stack([xy, z]), size, yaw)
 
     def near(self, xy: Floats, distance_m: float) -> Self:
-        """What the detector sees within `distance_m` of the (N, 2) places, and little else."""
+        """What the detector sees within `distance_m` of the (N, 2) places, and little else.
+
+        Its lanes can be drawn, but not followed.
+        """
         from scipy.ndimage import maximum_filter  # SciPy takes a while to import.
 
         half = int(self.range_m + _MARGIN_M) + 2
@@ -97,7 +100,9 @@ class Cloud:
             return points_cm[wanted[tuple(points_cm[:, :2].T // 100 + half)]]
 
         past_cm = tuple(map(kept, self.past_cm[:RECENT]))
-        return replace(self, now_cm=kept(self.now_cm), past_cm=past_cm)
+        on_lanes = wanted[tuple((self.lanes.points[:, :2].T + half).astype(int))]
+        lanes = replace(Lanes.none(), points=self.lanes.points[on_lanes])
+        return replace(self, now_cm=kept(self.now_cm), past_cm=past_cm, lanes=lanes)
 
 
 @lru_cache(maxsize=16)

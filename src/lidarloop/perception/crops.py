@@ -101,8 +101,9 @@ def cut(crops: Sequence[tuple[Example, Window]], lifts_cm: Sequence[int]) -> Bat
         raster.draw(example.cloud, window, picture, lift_cm)
         matrix, centre_xy = window.window_from_scene, window.centre_xy
         scene_from_window = matrix.T / window.scale**2
-        _look_up(example.covered, scene_from_window, centre_xy, CELL_M, 0, covered)
-        _look_up(example.covered, scene_from_window, centre_xy, ANCHOR_M, _RIM, negative)
+        in_scene = example.covered
+        _look_up(in_scene, scene_from_window, centre_xy, CELL_M, 0, covered)
+        _look_up(in_scene, scene_from_window, centre_xy, ANCHOR_M, _RIM, negative)
         actors = _into_window(example.actors, matrix, centre_xy, window.scale, lift_cm / 100)
         _assign(actors, positive, negative, terms, terms_weight)
     return batch

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import shapely
 
-from lidarloop.geometry import Bools, Boxes, Floats
+from lidarloop.geometry import Bools, Boxes, Floats, Ints
 from lidarloop.perception import motion
 from lidarloop.perception.closeups import Patches
 from lidarloop.perception.cloud import M_PER_CM, Cloud
@@ -29,8 +29,8 @@ _ABOUT_A_BOX_M = 1.2
 class Example:
     cloud: Cloud
     """Only as much as a crop can reach."""
-    covered: Bools
-    """(M, M, classes) over the scene, in cells of `CELL_M` about the ego."""
+    covered_bits: Ints
+    """(classes, M, M / 8): `covered`, packed, since thousands of examples are held."""
     actors: Floats
     """(N, 9) x, y, bottom above the ground, length, width, height, yaw, class and confidence."""
     taught: Bools
@@ -70,13 +70,19 @@ class Example:
         actors = [boxes.xy, cloud.bottoms_m(boxes), boxes.size, boxes.yaw, class_index]
         return cls(
             cloud.near(np.vstack([boxes.xy[taught], other_places]), _CROP_REACH_M),
-            covered,
+            np.packbits(covered.transpose(2, 0, 1), axis=2),
             np.column_stack([*actors, labels.confidence]),
             taught,
             other_places,
             Patches.about(cloud, boxes[taught], class_index[taught]),
             Futures.of_labels(cloud, labels[taught], rng),
         )
+
+    @property
+    def covered(self) -> Bools:
+        """(M, M, classes) over the scene, in cells of `CELL_M` about the ego."""
+        cells = np.unpackbits(self.covered_bits, axis=2, count=self.covered_bits.shape[1])
+        return cells.view(bool).transpose(1, 2, 0)
 
     def weighted(self, factor: float) -> Self:
         actors = np.column_stack([self.actors[:, :-1], factor * self.actors[:, -1]])
