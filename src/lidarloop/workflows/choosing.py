@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -74,10 +74,11 @@ class Choice:
     def _priced(self, ranked: Candidates) -> Iterator[Region]:
         prices, pool = self.campaign.config.prices, self.campaign.split.pool
         factors, opened = {route: self.corrections(route) for route in self.routes}, set()
+        cells = self._grid.polygons(np.arange(self._grid.count))
+        for_sale = cache(lambda scene, route: self._lots[scene.log.id].for_sale(scene, route))
         for row in range(len(ranked)):
             scene, route = pool[ranked.scene[row]], ROUTES[ranked.route[row]]
-            for_sale = self._lots[scene.log.id].for_sale(scene, route)
-            area = surface(self._grid.polygons(ranked.cell[[row]])[0] & for_sale)
+            area = surface(cells[ranked.cell[row]] & for_sale(scene, route))
             more_labels, more_time = factors[route]
             labelling_s = float(ranked.expected_s[row]) - prices.region_s(area.area, False)
             seconds = more_labels * more_time * max(labelling_s, 0)
