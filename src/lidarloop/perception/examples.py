@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
-from lidarloop.geometry import Bools, Boxes, Floats, Ints
+from lidarloop.geometry import Bools, Boxes, Floats
 from lidarloop.perception import motion
 from lidarloop.perception.closeups import Patches
 from lidarloop.perception.cloud import M_PER_CM, Cloud
@@ -29,7 +30,7 @@ _ABOUT_A_BOX_M = 1.2
 class Example:
     cloud: Cloud
     """Only as much as a crop can reach."""
-    covered_bits: Ints
+    covered_bits: NDArray[np.uint8]
     """(classes, M, M / 8): `covered`, packed, since thousands of examples are held."""
     actors: Floats
     """(N, 9) x, y, bottom above the ground, length, width, height, yaw, class and confidence."""

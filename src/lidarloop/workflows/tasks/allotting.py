@@ -26,7 +26,7 @@ def allot(clip: Clip, work: Work, findings: Findings) -> tuple[dict[int, Ints], 
     for row in np.flatnonzero(outside):
         owner[row] = _nearest_region(clip, work, row, int(seen.timestamp_ns[row]))
 
-    rows_of, taken = {}, np.zeros(len(seen), bool)
+    rows_of, taken = dict[int, Ints](), np.zeros(len(seen), bool)
     on_step = np.isin(seen.timestamp_ns, steps)
     for id in clip.finished_regions:
         own, time = owner == id, clip.regions[id].scene.timestamp_ns
