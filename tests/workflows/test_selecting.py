@@ -65,24 +65,32 @@ def test_auto_buys_no_actor_twice_in_a_round_or_in_the_next(project):
     assert both.total() - len(both) <= 2
 
 
-def test_the_errors_of_the_starting_weights_correct_only_their_own_estimates(project, monkeypatch):
-    def counted(rounds, *_):
-        heeded.add(len(rounds))
-        return 1.0, 1.0
+def test_the_errors_of_the_starting_weights_correct_only_their_own_counts(project, monkeypatch):
+    def spied(choice, route):
+        factors.append(corrections(choice, route))
+        return factors[-1]
 
-    heeded = set()
-    lidarloop.select(project, 12)
-    lidarloop.ingest_from_truth(project)
-    monkeypatch.setattr(choosing, "corrections", counted)
-    lidarloop.select(project, 12)
-    assert heeded == {1}
-    lidarloop.ingest_from_truth(project)
-    lidarloop.train(project)
-    for rounds_of_a_trained_model in (0, 1):
-        heeded.clear()
-        lidarloop.select(project, 5)
-        assert heeded == {rounds_of_a_trained_model}
+    def next_factors(**options):
+        lidarloop.select(project, 12, route="draw", **options)
         lidarloop.cancel(project)
+        return factors[-1]
+
+    factors, corrections = [], choosing.Choice.corrections
+    monkeypatch.setattr(choosing.Choice, "corrections", spied)
+    lidarloop.select(project, 12, route="draw")
+    lidarloop.ingest_from_truth(project)
+    labels, time = next_factors()
+    assert 1 not in (labels, time)
+    lidarloop.train(project)
+    assert next_factors() == (1, time)
+    nothing = lidarloop.predictions_from_arrays([], [], [])
+    blind = {scene.key: nothing for scene in lidarloop.pool_scenes(project)}
+    lidarloop.select(project, 12, route="draw", predictions=blind)
+    lidarloop.ingest_from_truth(project)
+    before = next_factors(predictions=blind)
+    lidarloop.train(project)
+    assert next_factors(predictions=blind) == before
+    assert before[0] != 1
 
 
 def test_auto_finds_actors_that_a_detector_misses_altogether(project):

@@ -109,6 +109,11 @@ class Store:
                 for region in regions
             ]
 
+    def rounds_with(self, setting: str) -> set[int]:
+        """The numbers of those in whose settings that one is true."""
+        query = "SELECT number FROM rounds WHERE json_extract(settings, '$.' || ?)"
+        return {number for (number,) in self._db.execute(query, (setting,))}
+
     def waiting(self) -> dict[int, Region]:
         """By id, the regions that are neither delivered nor cancelled."""
         return self._regions("state = 'waiting'")

@@ -31,7 +31,7 @@ class Terms:
 
     @property
     def thrift(self) -> float:
-        """How many 2D boxes a correction would buy, where that saves anything, and else 1.
+        """How many 2D boxes the cheapest 3D box would buy, where that saves anything, and else 1.
 
         Prices are known, while the boldest guesses at worth are the most overrated. So this saving
         counts twice, or a few doubtful actors drawn in 3D would take most of a budget.

@@ -24,6 +24,9 @@ from lidarloop.workflows.predicting import Saved
 from lidarloop.workflows.sight import cameras_with_pictures
 from lidarloop.workflows.survey import Lot, Predictor, Surveyor
 
+BY_STARTING_WEIGHTS = "by_starting_weights"
+"""A key of a round's stored settings."""
+
 _DOUBT = 20
 """A round of this many labels moves the estimates about half way to what it found."""
 _SCENES_A_JOB = 16
@@ -38,8 +41,7 @@ class Choice:
     routes: tuple[Route, ...]
     budget: Budget
     predictor: Predictor
-    unlike_rounds: int = 0
-    """The errors of this many first rounds say nothing of today's estimates."""
+    by_starting_weights: bool = False
 
     def regions(
         self,
@@ -68,8 +70,11 @@ class Choice:
             return self._priced(shortlist(parts, order, self.budget))
 
     def corrections(self, route: Route) -> tuple[float, float]:
-        rounds = self.campaign.store.rounds()[self.unlike_rounds :]
-        return corrections(rounds, self.strategy.name, route)
+        """The starting weights expect far too many labels, so their rounds are reckoned apart."""
+        store, name = self.campaign.store, self.strategy.name
+        rounds, theirs = store.rounds(), store.rounds_with(BY_STARTING_WEIGHTS)
+        alike = [r for r in rounds if (r.number in theirs) == self.by_starting_weights]
+        return corrections(alike, name, route)[0], corrections(rounds, name, route)[1]
 
     def _priced(self, ranked: Candidates) -> Iterator[Region]:
         prices, pool = self.campaign.config.prices, self.campaign.split.pool

@@ -16,13 +16,14 @@ from lidarloop.scene import Predictions, SceneKey
 from lidarloop.selection import DEFAULT_STRATEGY, FIRST_ROUND, Strategy, strategy_named
 from lidarloop.workflows.campaign import generator
 from lidarloop.workflows.choosing import (
+    BY_STARTING_WEIGHTS,
     Choice,
     affordable,
     has_cameras,
     routes_for,
     share_of,
 )
-from lidarloop.workflows.predicting import Saved, saved_predictions
+from lidarloop.workflows.predicting import saved_predictions
 from lidarloop.workflows.projects import Project, open_project
 from lidarloop.workflows.reviewing import review_regions
 from lidarloop.workflows.sources import Where
@@ -82,6 +83,7 @@ def select(
         if next(ranked, None) is None and sum(share_of(limit, r) for r in regions) < 0.9:
             warnings.append("The pool has no more to sell, so part of the budget is left.")
         settings = {"budget": str(limit), "seed": seed, **opened.config.model_dump(mode="json")}
+        settings[BY_STARTING_WEIGHTS] = choice.by_starting_weights
         opened.store.order(number, choice.strategy.name, json.dumps(settings), regions)
         return Selection(
             number, choice.strategy.name, regions, len(validation), opened.warnings() + warnings
@@ -116,13 +118,10 @@ def _choice(
             f"{strategy.name} needs a trained model, so this round is chosen by chance."
         )
         strategy = FIRST_ROUND
-    elif strategy.needs_model and not isinstance(predictor, Saved) and not project.trained_rounds():
+    untrained = strategy.needs_model and predictions is None and not project.trained_rounds()
+    if untrained:
         warnings.append("Nothing is trained yet, so the starting weights are used.")
-    # The starting weights expect far too much, and a trained model does not: corrected by their
-    # rounds, it would buy twice its budget.
-    used_them = strategy.needs_model and project.config.training.starting_weights
-    unlike_rounds = min(project.trained_rounds(), default=0) if used_them else 0
-    choice = Choice(campaign, strategy, routes, budget, predictor, unlike_rounds)
+    choice = Choice(campaign, strategy, routes, budget, predictor, untrained)
     if strategy.name == "learn-loss" and np.isfinite(choice.known.losses).sum() < 2:
         warnings.append("learn-loss needs two scenes with labelled futures, so this is by chance.")
     return choice, warnings
