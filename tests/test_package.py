@@ -27,12 +27,13 @@ def test_help_lists_a_round_in_its_order_and_cuts_no_summary_short(cli, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("command", "heavy"),
-    [("--help", {"torch", "numpy", "numba"}), ("status nowhere", {"torch", "scipy.special"})],
+    ("command", "status", "heavy"),
+    [("--help", 0, {"torch", "numpy", "numba"}), ("status nowhere", 2, {"torch", "scipy.special"})],
 )
-def test_a_quick_command_imports_no_heavy_library(command, heavy):
+def test_a_quick_command_imports_no_heavy_library(command, status, heavy):
     run = [sys.executable, "-X", "importtime", "-m", "lidarloop", *command.split()]
     result = subprocess.run(run, capture_output=True, text=True)
+    assert result.returncode == status
     assert "Traceback" not in result.stderr
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported

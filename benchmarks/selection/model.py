@@ -30,7 +30,6 @@ from lidarloop.scene.tracking import link
 from lidarloop.selection import STRATEGIES, Candidates, Known, SelectionSettings, shortlist
 from lidarloop.training import fast_precision, fit, one_thread, seeded
 from lidarloop.workflows.learning import sit
-from lidarloop.workflows.projects import open_project
 
 CPU = torch.device("cpu")
 
@@ -142,8 +141,7 @@ def scoring(work):
         reported.clear()
         with tempfile.TemporaryDirectory() as folder:
             lidarloop.init(folder, data)
-            with open_project(folder) as project:
-                scenes = len(project.campaign.split.pool)
+            scenes = len(lidarloop.pool_scenes(folder))
             started = time.perf_counter()
             lidarloop.select(folder, 50, progress=progress)
             whole_s = time.perf_counter() - started

@@ -65,7 +65,7 @@ def read_index(folder: Path) -> dict[str, Entry]:
         return {}
     lines = read_text(path, _KIND).splitlines()
     with reading(path, _KIND):
-        try:
+        try:  # Not `from_json`, which refuses the name of a log whose folder is not UTF-8.
             return dict(_entry(json.loads(line), path) for line in lines if line.strip())
         except RecursionError as error:
             raise ValueError("it is nested too deeply") from error

@@ -86,7 +86,7 @@ def rarity(actors: Floats) -> Floats:
 
 def cut(crops: Sequence[tuple[Example, Window]], lifts_cm: Sequence[int]) -> Batch:
     """Draw each example through its window, with what each anchor should answer."""
-    cells, classes = crops[0][1].cells, crops[0][0].covered.shape[-1]
+    cells, classes = crops[0][1].cells, len(crops[0][0].covered_bits)
     fine, coarse = (len(crops), cells, cells), (len(crops), cells // 2, cells // 2)
     batch = Batch(
         np.zeros((*fine, raster.CHANNELS), np.float32),

@@ -81,6 +81,7 @@ def points_on(cloud: Cloud, boxes: Boxes) -> Ints:
 def first_things(cloud: Cloud, boxes: Boxes, ways: Floats) -> tuple[Floats, Floats, Floats]:
     """What first stands on each box's (STATIONS, 2) way: its (N,) distance or infinity, its (N, 2)
     place in the scene, and the way's (N, 2) direction there."""
+    # Here and not in `cues`, since numba's cache misses changes to what another file compiles in.
     return _first_things(_nearness(cloud)[0], ways, rectangles(boxes))
 
 

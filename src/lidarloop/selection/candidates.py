@@ -162,7 +162,7 @@ def _quote(
 def _shares_within(grid: Grid, wanted: Bools, area: Area) -> Floats:
     """(count,) how much of each wanted cell lies in an area, which is part of the grid."""
     shares = wanted.astype(np.float64)
-    if area.area < grid.count * grid.cell_m**2 * (1 - 1e-9):
+    if area.area < grid.outline.area * (1 - 1e-9):
         polygons, area = grid.polygons(np.flatnonzero(wanted)), copy.copy(area)
         shapely.prepare(area)  # On a copy: a prepared geometry must not be shared between threads.
         own = shapely.covers(area, polygons).astype(np.float64)

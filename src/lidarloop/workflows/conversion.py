@@ -27,7 +27,7 @@ from lidarloop.progress import Progress, silent
 from lidarloop.scene import Observations, Sweep
 from lidarloop.scene.truth import Recording
 from lidarloop.staging import key_of, resumable_folder, staged_folder
-from lidarloop.workflows.sources import Where, in_memory, notes_of, outline
+from lidarloop.workflows.sources import Where, as_opened, notes_of, outline
 
 _NEAR_GROUND = shapely.Point(0, 0).buffer(30.0)
 """Labels that leave a tenth of this out cover only a part of what a detector looks at."""
@@ -123,7 +123,7 @@ def _opened(
 ) -> Iterator[tuple[Sequence[Recording], Callable[[str], str]]]:
     """The logs, and what puts a zip's name into a message."""
     if not isinstance(data, str | PathLike):
-        yield in_memory(data, "convert"), str
+        yield as_opened(data, "convert"), str
         return
     if ray is not None:
         refuse_zip(Path(data))  # It would be unpacked where no other machine can see it.

@@ -29,7 +29,7 @@ from lidarloop.scene.clock import nearest
 from lidarloop.scene.truth import Recording
 from lidarloop.staging import key_of, resumable_folder
 from lidarloop.training import one_thread
-from lidarloop.workflows.sources import Where, in_memory, outline
+from lidarloop.workflows.sources import Where, as_opened, outline
 
 REVIEW_PAGE = "review.html"
 DOUBTFUL = 0.5
@@ -90,7 +90,7 @@ def lift(
         formats.writer_of(to)  # Refuses a wrong name before the work.
     lifter, result = chosen_lifter(weights, classes, style), Lifting()
     if isinstance(data, Sequence) and not isinstance(data, str):
-        logs = [own.log if isinstance(own, Recording) else own for own in in_memory(data, "lift")]
+        logs = [own.log if isinstance(own, Recording) else own for own in as_opened(data, "lift")]
         to = to or "parquet"
     else:
         logs = [recording.log for recording in formats.read(Path(data))]

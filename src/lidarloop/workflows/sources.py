@@ -26,7 +26,7 @@ def listed[Entry](data: Where | Iterable[Where | Entry]) -> list[Path | Entry]:
     return [Path(entry) if isinstance(entry, str | PathLike) else entry for entry in entries]
 
 
-def in_memory[Entry](data: Sequence[Entry], function: str) -> Sequence[Entry]:
+def as_opened[Entry](data: Sequence[Entry], function: str) -> Sequence[Entry]:
     """For a function that takes one folder, or else logs that are open already."""
     if any(isinstance(entry, str | PathLike) for entry in data):
         raise InputError(f"`{function}` takes one folder, and not a list. Call it for each.")

@@ -27,7 +27,7 @@ from lidarloop.workflows.checking.motion import check_motion, place_of
 from lidarloop.workflows.checking.overlay import Example
 from lidarloop.workflows.checking.points import PointFindings, PointTally
 from lidarloop.workflows.checking.results import Checked, Problems
-from lidarloop.workflows.sources import Where, in_memory
+from lidarloop.workflows.sources import Where, as_opened
 
 _ABOVE = ""
 """Stands for the view from above among the names of cameras."""
@@ -46,7 +46,7 @@ def check(
     temporary folder. Nothing is written among the data.
     """
     if not isinstance(data, str | os.PathLike):
-        return _check("memory", in_memory(data, "check"), _Survey(), out, overwrite, progress)
+        return _check("memory", as_opened(data, "check"), _Survey(), out, overwrite, progress)
     if out is not None and Path(out).resolve().is_relative_to(Path(data).resolve()):
         raise InputError(f"{out} is inside {data}, which is only read. Choose another folder.")
     with unzipped(Path(data), SUFFIXES) as (path, as_given):
